@@ -1,0 +1,1 @@
+"""Synthetic data for the bundled studies, one module per family of methods."""
