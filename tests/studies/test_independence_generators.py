@@ -12,7 +12,7 @@ LIMIT = stats.norm.isf(0.5e-7)
 
 
 def assert_mean(values, expected):
-    assert abs(values.mean() - expected) < LIMIT * stats.sem(values)
+    assert abs(values.mean() - expected) <= LIMIT * stats.sem(values)
 
 
 def assert_moments(values, mean, variance):
@@ -44,7 +44,8 @@ def test_distribution_1_shows_only_the_third_feature():
     ("generator", "x_moments", "xz_mean", "noise", "noise_moments"),
     [
         (generators.distribution_3, (0, 1), 0.9, lambda x, y, z, b: y - 3 * z - b * x, (0, 0.25)),
-        (generators.distribution_4, (0, 13 / 12), 1, lambda x, y, z, b: y - 3 * z - b * x, (0.5, 0.05)),
+        (generators.distribution_4, (0, 13 / 12), 1,
+         lambda x, y, z, b: y - 3 * z - b * x, (0.5, 0.05)),
         (generators.distribution_5, (0, 1), 0, lambda x, y, z, b: y - x**2 - b * x, (0, 1)),
         (generators.distribution_6, (0, 1), 0, lambda x, y, z, b: y - z**2 - b * x * z, (0, 1)),
         (generators.proxy, (1, 2.25), 0, lambda x, y, z, b: y - z**2 - b * x, (0, 1)),
