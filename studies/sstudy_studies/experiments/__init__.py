@@ -1,0 +1,1 @@
+"""One module per experiment; `sstudy_studies.catalogue` finds them."""
