@@ -1,6 +1,8 @@
-"""Column names that results use, and that factors and outputs therefore cannot."""
+"""Column names that results use. A factor can take none of them; an output, none of the first."""
 
 FRAME_COLUMNS = frozenset({"replication", "elapsed_seconds", "ran_on"})
+
+COUNT_COLUMNS = ("n_planned", "n_done", "n_failed", "n_nan")
 
 SUMMARY_COLUMNS = frozenset(
     {
@@ -12,10 +14,12 @@ SUMMARY_COLUMNS = frozenset(
         "ci_high",
         "bound_low",
         "bound_high",
-        "n_planned",
-        "n_done",
-        "n_failed",
-        "n_nan",
+        "std_dev",
+        "critical_pvalue",
+        "p_liberal",
+        "p_conservative",
+        "verdict",
+        *COUNT_COLUMNS,
         "failure_kind",
         "failure_message",
         "traceback",

@@ -1,0 +1,223 @@
+"""The public face of every analysis.
+
+Each run returns a `Results`, so this module imports the analyses only when they are called.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from sstudy.results import overview
+from sstudy.results.table import Table
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import pandas as pd
+
+    from sstudy.results.files import PathLike
+    from sstudy.results.levels import Factors
+    from sstudy.results.plots import Figure
+    from sstudy.results.plots.ecdf import Band
+    from sstudy.study_data import StudyData
+
+
+class Results:
+    """The results of one study, read once, on first use.
+
+    A summary is a DataFrame with the factors, `estimate`, its Monte Carlo standard error `mcse`,
+    an interval `ci_low` to `ci_high`, and the counts `n_planned`, `n_done`, `n_failed` and `n_nan`.
+    It uses finite values only, and gives an `IncompleteWarning` if that leaves any out.
+
+    Plots take `hue`, `style`, `row` and `col`, each a factor or a list of factors, and the other
+    options of `sstudy.results.plots.Layout`. They return a Matplotlib figure.
+    """
+
+    def __init__(self, read: Callable[[], StudyData]) -> None:
+        self._read = read
+        self._data: StudyData | None = None
+
+    @property
+    def data(self) -> StudyData:
+        if self._data is None:
+            self._data = self._read()
+            overview.warn_of_mixed_versions(self._data)
+        return self._data
+
+    @property
+    def name(self) -> str:
+        return self.data.name
+
+    @property
+    def factors(self) -> list[str]:
+        return list(self.data.configurations.columns)
+
+    @property
+    def outputs(self) -> list[str]:
+        return list(self.data.outputs.columns)
+
+    def __repr__(self) -> str:
+        return overview.describe(self.data)
+
+    def __reduce__(self) -> tuple[Callable[[StudyData], Results], tuple[StudyData]]:
+        return _holding, (self.data,)
+
+    @staticmethod
+    def from_frame(
+        frame: pd.DataFrame,
+        *,
+        factors: Factors,
+        replication: str | None = None,
+        paired: Factors = None,
+        replications: int | None = None,
+        name: str = "results",
+    ) -> Results:
+        """Take results made elsewhere, a row per replication. The other columns are the outputs.
+
+        Rows with the same `replication` count as paired across all factors, unless `paired` lists
+        fewer. `replications` is the number planned for each configuration, if rows are missing.
+        """
+        from sstudy.results.foreign import from_frame
+
+        return _holding(
+            from_frame(
+                frame,
+                factors=factors,
+                replication=replication,
+                paired=paired,
+                replications=replications,
+                name=name,
+            )
+        )
+
+    def filter(self, /, **levels: Any) -> Results:
+        """Keep some configurations: `filter(n=100, test=["KS", "MW"], b=lambda b: b > 0)`."""
+        from sstudy.results.levels import matching
+        from sstudy.results.tidy import subset
+
+        return _holding(subset(self.data, matching(self.data.configurations, levels)))
+
+    def frame(self, details: bool = False) -> pd.DataFrame:
+        """Return a row per finished replication: factors, `replication` and outputs.
+
+        `details` adds `elapsed_seconds` and `ran_on`, which differ from run to run.
+        """
+        from sstudy.results.tidy import frame
+
+        return frame(self.data, details)
+
+    def progress(self) -> pd.DataFrame:
+        """Return each configuration's `n_planned`, `n_done` and `n_failed`."""
+        from sstudy.results.tidy import progress
+
+        return progress(self.data)
+
+    def failures(self) -> pd.DataFrame:
+        """Return a row per failed replication, with its kind, message and traceback."""
+        from sstudy.results.tidy import with_factors
+
+        return with_factors(self.data, self.data.failures)
+
+    def warnings(self) -> pd.DataFrame:
+        """Return a row per replication and warning that it gave, with how often."""
+        from sstudy.results.tidy import with_factors
+
+        return with_factors(self.data, self.data.warnings)
+
+    def export(self, path: PathLike, *, details: bool = False) -> Path:
+        """Write `frame(details)` as .csv or .parquet. If that fails, an older file is kept."""
+        from sstudy.results.export import export
+
+        return export(self.frame(details), path)
+
+    def summary(self, outputs: Factors = None, *, confidence: float = 0.95) -> pd.DataFrame:
+        """Return the mean of each output named, or of each numeric one, in each configuration.
+
+        An output that is True or False is summarised as a rate.
+        """
+        from sstudy.results.levels import as_names
+        from sstudy.results.summaries import summary
+
+        return summary(self.data, as_names(outputs), confidence)
+
+    def rejection_rate(
+        self, output: str, alpha: float = 0.05, *, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """Return the share of p-values that are at most `alpha`, with Wilson's interval.
+
+        `bound_low` and `bound_high` count no missing replication, and every one, as a rejection.
+        At a rate of 0 or 1, where the usual `mcse` would be zero, it comes from the interval.
+        """
+        from sstudy.results.summaries import rejection_rate
+
+        return rejection_rate(self.data, output, alpha, confidence)
+
+    def table(
+        self,
+        output: str,
+        *,
+        alpha: float | None = None,
+        rows: Factors = None,
+        columns: Factors = None,
+        digits: int | None = None,
+        labels: Mapping[str, str] | None = None,
+        caption: str | None = None,
+    ) -> Table:
+        """Tabulate an output's mean, or its rejection rate at `alpha`, as "0.803 (0.035)"."""
+        if alpha is None:
+            summary, what = self.summary(output), f"Mean of {output}"
+        else:
+            summary, what = self.rejection_rate(output, alpha), f"Rejection rate at {alpha:g}"
+        return Table.from_summary(
+            summary,
+            rows=rows,
+            columns=columns,
+            digits=digits,
+            labels=labels,
+            caption=what if caption is None else caption,
+        )
+
+    def plot_mean(self, output: str, x: str, *, confidence: float = 0.95, **options: Any) -> Figure:
+        """Plot an output's mean against the factor `x`, with the options of `plot_estimates`."""
+        from sstudy.results.plots import plot_estimates
+
+        summary = self.summary(output, confidence=confidence)
+        options = {"ylabel": f"Mean of {output}"} | options
+        return plot_estimates(summary, x, confidence=confidence, **options)
+
+    def plot_power(
+        self, output: str, x: str, *, alpha: float = 0.05, confidence: float = 0.95, **options: Any
+    ) -> Figure:
+        """Plot the rejection rate against the factor `x`, with the options of `plot_estimates`."""
+        from sstudy.results.plots import plot_estimates
+
+        rates = self.rejection_rate(output, alpha, confidence=confidence)
+        defaults = {"ylabel": f"Rejection rate at {alpha:g}", "guide": alpha, "ylim": (-0.03, 1.03)}
+        return plot_estimates(rates, x, confidence=confidence, **defaults | options)
+
+    def plot_pvalues(
+        self,
+        output: str,
+        *,
+        band: Band = "pointwise",
+        up_to: float = 1.0,
+        confidence: float = 0.95,
+        **layout: Any,
+    ) -> Figure:
+        """Plot the ECDF of each configuration's p-values, from 0 to `up_to`.
+
+        `band` is "pointwise" (Wilson's, around each curve), "null" (simultaneous, around the
+        diagonal) or None.
+        """
+        from sstudy.results.plots.ecdf import plot_ecdf
+        from sstudy.results.summaries import pvalue_sample
+
+        sample = pvalue_sample(self.data, output)
+        return plot_ecdf(sample, band=band, confidence=confidence, up_to=up_to, **layout)
+
+
+def _holding(data: StudyData) -> Results:
+    results = Results(lambda: data)
+    results._data = data
+    return results

@@ -1,0 +1,26 @@
+"""Plots of summaries, and the style that they share. Each returns a Matplotlib figure."""
+
+from sstudy.results.plots.estimates import plot_estimates
+from sstudy.results.plots.layout import Facets, Layout
+from sstudy.results.plots.style import (
+    DASHES,
+    MARKERS,
+    PALETTE,
+    Figure,
+    literal,
+    new_figure,
+    save_figure,
+)
+
+__all__ = [
+    "DASHES",
+    "MARKERS",
+    "PALETTE",
+    "Facets",
+    "Figure",
+    "Layout",
+    "literal",
+    "new_figure",
+    "plot_estimates",
+    "save_figure",
+]

@@ -1,0 +1,50 @@
+"""Points with intervals, marked where replications are missing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from sstudy.results.plots.layout import Facets
+from sstudy.results.sample import is_incomplete, replications_note
+
+_SIZE = 4.5
+
+
+def draw_points(
+    facets: Facets,
+    ax: Axes,
+    positions: np.ndarray,
+    rows: pd.DataFrame,
+    look: dict[str, Any],
+    *,
+    horizontal: bool = False,
+) -> None:
+    """Draw a filled point if complete, a hollow one if not, and a cross on the axis if empty."""
+    estimate = rows["estimate"].to_numpy(dtype=float)
+    empty = np.isnan(estimate)
+    partial = is_incomplete(rows) & ~empty
+    order = slice(None, None, -1 if horizontal else 1)
+    point = {"color": look["color"], "marker": look["marker"], "markersize": _SIZE, "ls": ""}
+
+    full = ~empty & ~partial
+    ax.plot(*(positions[full], estimate[full])[order], **point)
+    if partial.any():
+        point |= {"markerfacecolor": "white", "markersize": _SIZE + 1.5, "zorder": 2.5}
+        ax.plot(*(positions[partial], estimate[partial])[order], **point, gid="incomplete")
+        facets.add_key("incomplete", Line2D([], [], **point | {"color": "0.3", "marker": "o"}))
+    if empty.any():
+        point |= {"marker": "x", "markersize": _SIZE + 1}
+        edge = ax.get_yaxis_transform() if horizontal else ax.get_xaxis_transform()
+        place = (positions[empty], np.full(empty.sum(), 0.03))[order]
+        ax.plot(*place, **point, transform=edge, gid="empty")
+        facets.add_key("no estimate", Line2D([], [], **point | {"color": "0.3"}))
+
+
+def summary_note(summary: pd.DataFrame, intervals: str, unit: str = "point") -> str:
+    counted = replications_note(summary, unit) if "n_planned" in summary else ""
+    return f"{intervals} {counted}".strip()
