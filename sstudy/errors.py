@@ -1,5 +1,9 @@
 """The errors and warnings that sstudy raises. Each message names its cause."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
+
 
 class SstudyError(Exception):
     """Base of the errors that the command line prints without a traceback."""
@@ -31,3 +35,16 @@ class SstudyWarning(UserWarning):
 
 class IncompleteWarning(SstudyWarning):
     """Some replications failed, have not run, or gave no finite value."""
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """Return a sentence that offers the known name nearest to a misspelt one, if any is near."""
+    nearest = get_close_matches(str(name), list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def require_extra(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise SstudyError(
+            f'This needs {module}: run `pip install ".[{extra}]"` in a checkout of sstudy.'
+        )

@@ -1,0 +1,3 @@
+from sstudy.cli import main
+
+main(prog_name="sstudy")

@@ -1,0 +1,161 @@
+"""Defining, running and loading a study."""
+
+import dataclasses
+import functools
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from sstudy.definition.design import Design, Options
+from sstudy.errors import IncompleteWarning, OutputError, StudyError, suggestion
+from sstudy.execution.launch import Launch, Outcome, RunOptions, plan_of, registration_of
+from sstudy.execution.loading import stop_if_loading
+from sstudy.results import Results
+from sstudy.store.address import Location
+from sstudy.store.configurations import OnChange
+from sstudy.store.database import Database
+from sstudy.store.plans import Plan, latest_plan
+from sstudy.store.schema import open_store
+from sstudy.study_data import StudyData
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from sstudy.execution.estimate import Estimate
+
+
+class Study:
+    """A function, and the grid over which to replicate it. See `study` for the options.
+
+    Calling a study calls its function.
+    """
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.design = Design(function, _checked(Options, options, "A study"))
+        self.function = function
+        self.name = self.design.name
+        self.grid = self.design.options.grid
+        self.replications = self.design.options.replications
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.design.replications):,} configurations"
+        return f"<Study {self.name!r}: {sizes}, {sum(self.design.replications):,} replications>"
+
+    def replace(self, **options: Any) -> "Study":
+        """Return this study with some options changed."""
+        return Study(self.function, **vars(self.design.options) | options)
+
+    def run(self, db: Location = None, **options: Any) -> Results:
+        """Run whatever the store lacks, and return this grid's results.
+
+        `db` is a path or a URL; by default `SSTUDY_DB`, or else ./sstudy.db. The options are
+        `workers`, `ray`, `on_change`, `max_time`, `shard`, `lease` and `progress`.
+        """
+        stop_if_loading(self)
+        launch = Launch(self.design, _checked(RunOptions, options, "`run`"))
+        database = open_store(db, create=True)
+        try:
+            outcome = launch.run(database)
+            _warn_if_incomplete(self.name, outcome)
+        except BaseException:
+            database.close()
+            raise
+        return _results(database, outcome.plan)
+
+    def results(self, db: Location = None, *, on_change: OnChange = "refuse") -> Results:
+        """Return what is stored of this grid, without running or writing anything."""
+        code = self.design.code()
+        with open_store(db) as database:
+            ids = registration_of(database, self.design, code).look_up(on_change)
+        return _results(database, plan_of(self.design, code, ids), self.design.grid.keys)
+
+    def replay(self, replication: int, /, **factors: Any) -> Any:
+        """Run one replication in this process, where a debugger can follow it."""
+        from sstudy.execution.replay import replay
+
+        return replay(self.design, replication, factors)
+
+    def verify(self, db: Location = None, *, sample: int = 100, **options: Any) -> "pd.DataFrame":
+        """Run a random sample of stored replications again; return the outputs that differ."""
+        from sstudy.execution.verify import verify
+
+        stop_if_loading(self)
+        launch = Launch(self.design, _checked(RunOptions, options, "`verify`"))
+        with open_store(db) as database:
+            return verify(launch, database, sample)
+
+    def estimate(self, db: Location = None, **options: Any) -> "Estimate":
+        """Run a short pilot, which is kept, and predict the CPU and GPU hours of the rest."""
+        from sstudy.execution.estimate import estimate
+
+        stop_if_loading(self)
+        with open_store(db, create=True) as database:
+            return estimate(self.design, _checked(RunOptions, options, "`estimate`"), database)
+
+
+def study(**options: Any) -> Callable[[Callable[..., Any]], Study]:
+    """Turn a function into a Study.
+
+    The function takes the factors by name, and `rng` and `device` if it wants them. It returns a
+    dict of outputs.
+    """
+    return lambda function: Study(function, **options)
+
+
+study.__doc__ = f"{study.__doc__}\n    {(Options.__doc__ or '').partition(chr(10))[2]}"
+
+
+def load(db: Location = None, study: str | None = None, *, all: bool = False) -> Results:
+    """Return the results of a study's latest run, or with `all`, of everything it ever ran.
+
+    The study's code is not needed, nor its name if the store holds only one.
+    """
+    from sstudy.store.reading import read_everything, read_planned
+
+    with open_store(db) as database:
+        plan = latest_plan(database, study)
+        data = read_everything(database, plan) if all else read_planned(database, plan)
+    return Results(lambda: data)
+
+
+def _results(database: Database, plan: Plan, keys: list[str] | None = None) -> Results:
+    """Read on first use, so that a run of any length needs the same memory."""
+
+    def read() -> StudyData:
+        from sstudy.store.reading import read_planned
+
+        with database:
+            return read_planned(database, plan, keys)
+
+    # An open file stays readable if it is moved or deleted meanwhile; a server's seat is freed.
+    if database.address.file is None:
+        database.close()
+    database.wait_as_reader()
+    weakref.finalize(read, database.close)
+    return Results(read)
+
+
+def _warn_if_incomplete(name: str, outcome: Outcome) -> None:
+    if outcome.done == outcome.planned:
+        return
+    message = f"Study {name!r} is incomplete: {outcome.describe()}"
+    if failure := outcome.first_failure:
+        if failure.kind == "output" and not outcome.done:
+            raise OutputError(failure.message)
+        message += f" One failure, of replication {failure.replication}:\n{failure.described()}"
+    warnings.warn(message, IncompleteWarning, stacklevel=3)
+
+
+def _checked(kind: Any, options: dict[str, Any], taker: str) -> Any:
+    known = {field.name: field for field in dataclasses.fields(kind)}
+    for name in options.keys() - known.keys():
+        raise StudyError(f"{taker} has no option {name!r}.{suggestion(name, known)}")
+    for name, field in known.items():
+        if name not in options and field.default is field.default_factory:
+            raise StudyError(f"{taker} needs the option {name!r}.")
+    return kind(**options)

@@ -1,0 +1,149 @@
+"""The commands that need a study's code."""
+
+import json
+import sys
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import sstudy
+from sstudy.cli.options import (
+    DURATION,
+    db_option,
+    max_time_option,
+    on_change_option,
+    ray_option,
+    workers_option,
+)
+from sstudy.errors import StudyError, suggestion
+from sstudy.execution.loading import objects_in
+
+if TYPE_CHECKING:
+    from sstudy import Study
+
+target_argument = click.argument("target", metavar="FILE[:NAME]")
+
+
+@click.command()
+@target_argument
+@db_option
+@workers_option
+@ray_option
+@on_change_option
+@max_time_option
+@click.option("--shard", metavar="I/N", help="Run only share I of N, with I from 1 to N.")
+@click.option("--lease", type=DURATION, help="Silence after which others take over. [default: 60s]")
+@click.option("--estimate", is_flag=True, help="Run a short pilot, and predict the hours left.")
+def run(target: str, db: str | None, estimate: bool, **given: Any) -> None:
+    """Run or resume the studies in FILE, or only NAME.
+
+    Exits with 1 if replications failed or remain.
+    """
+    from sstudy.execution.launch import Launch, RunOptions
+    from sstudy.store.schema import open_store
+
+    options = {name: value for name, value in given.items() if value is not None}
+    is_complete = True
+    for study in _studies_in(target):
+        if estimate:
+            click.echo(f"{study.name}: {study.estimate(db, **options)}")
+            continue
+        launch = Launch(study.design, RunOptions(**options))
+        with open_store(db, create=True) as database:
+            outcome = launch.run(database)
+        if failure := outcome.first_failure:
+            click.echo(
+                f"\n{failure.described()}\n\n`sstudy failures` lists all failures.", err=True
+            )
+        is_complete &= outcome.done == outcome.planned
+        if "max_time" in options:
+            options["max_time"] = max(options["max_time"] - launch.seconds(), 1e-9)
+    sys.exit(0 if is_complete else 1)
+
+
+@click.command()
+@target_argument
+@click.argument("levels", nargs=-1, metavar="[FACTOR=LEVEL]...")
+@click.option("--replication", "-r", type=click.IntRange(min=0), required=True)
+@click.option(
+    "--pdb", "debug", is_flag=True, help="Enter the debugger where an exception is raised."
+)
+def replay(target: str, levels: tuple[str, ...], replication: int, debug: bool) -> None:
+    """Run one replication in the foreground, and print its outputs. Nothing is stored."""
+    studies = _studies_in(target)
+    if len(studies) > 1:
+        raise StudyError(f"Name one study, as FILE:NAME: {[study.name for study in studies]}.")
+    factors = dict(_read_level(studies[0], level) for level in levels)
+    try:
+        click.echo(repr(studies[0].replay(replication, **factors)))
+    except Exception as error:
+        if not debug or isinstance(error, StudyError):
+            raise
+        import pdb
+
+        traceback.print_exc()
+        pdb.post_mortem(error.__traceback__)
+        sys.exit(1)
+
+
+@click.command()
+@target_argument
+@db_option
+@workers_option
+@ray_option
+@click.option("--sample", type=click.IntRange(min=1), default=100, show_default=True)
+def verify(target: str, db: str | None, **options: Any) -> None:
+    """Run a random sample of stored replications again, and report any that differ.
+
+    Exits with 1 if one does.
+    """
+    is_same = True
+    for study in _studies_in(target):
+        differences = study.verify(db, **options)
+        if not differences.empty:
+            is_same = False
+            click.echo(differences.to_string(index=False, max_rows=60, max_colwidth=60))
+    sys.exit(0 if is_same else 1)
+
+
+def _studies_in(target: str) -> "list[Study]":
+    path, name = target, ""
+    if not Path(target).is_file() and ":" in target:
+        path, _, name = target.rpartition(":")
+    if not Path(path).is_file() or Path(path).suffix != ".py":
+        raise StudyError(f"There is no Python file {path}.")
+    found = {k: v for k, v in objects_in(Path(path)).items() if isinstance(v, sstudy.Study)}
+    if name in found and name:
+        return [found[name]]
+    # Of a study and its `replace`, the later one counts.
+    by_name = {study.name: study for study in found.values()}
+    if not by_name:
+        raise StudyError(f"{path} defines no study: put @sstudy.study(...) above a function.")
+    if name and name not in by_name:
+        raise StudyError(
+            f"{path} has no study {name!r}, only {[*by_name]}.{suggestion(name, by_name)}"
+        )
+    return [by_name[name]] if name else list(by_name.values())
+
+
+def _read_level(study: "Study", text: str) -> tuple[str, Any]:
+    """Read FACTOR=LEVEL, where the level is JSON, a level as Python prints it, or plain text."""
+    from sstudy.definition.labels import from_json, to_json
+
+    factor, has_level, level = text.partition("=")
+    if not has_level:
+        raise click.BadParameter(f"{text!r} is not of the form FACTOR=LEVEL.")
+    labels = [known.label for known in study.design.grid.levels if known.factor == factor]
+    for spell in (to_json, str):
+        for label in labels:
+            if spell(label) == level:
+                return factor, label
+    try:
+        return factor, from_json(json.loads(level))
+    except (ValueError, KeyError):
+        return factor, level
+
+
+COMMANDS = [run, replay, verify]

@@ -1,0 +1,231 @@
+"""The loop between the store and the workers: claim, hand out, collect, commit."""
+
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sstudy.errors import StoreError
+from sstudy.execution.executor import Executor
+from sstudy.execution.messages import Report, Task
+from sstudy.execution.progress import Progress
+from sstudy.execution.schedule import BATCH_SECONDS, Schedule, Work
+from sstudy.execution.signals import StopRequest, stopping_on_signals
+from sstudy.store.claims import Wish, exchange, read_ledgers
+from sstudy.store.ledger import Ledger
+from sstudy.store.outcomes import hopeless, save_spans
+from sstudy.store.records import Span
+from sstudy.store.runs import Run, end_dead_runs
+
+_COMMIT_SECONDS = 0.5
+_TICK_SECONDS = 0.1
+_SAVING_SECONDS = 1.2
+_SURVEY_SECONDS = 10
+# A worker that is killed from outside is given the same replication again, this often in all.
+_KILLS_BEFORE_CRASH = 4
+_FAILURES_IN_A_ROW_BEFORE_STOPPING = 1000
+
+Order = tuple[float, list[tuple[Work, int]]]
+"""A batch that is yet to be claimed: its lane, and how many replications of which works."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    schedule: Schedule
+    task: Callable[[Work, int, int], Task]
+    give_up_after: int
+    save: Callable[[Run, list[Span]], None] = save_spans
+    later_stops: Callable[[Collection[int]], Mapping[int, int]] = lambda finished: {}
+    """Given configurations that have just finished, returns those that must now go further."""
+    claim_until: float = math.inf
+
+
+class Runner:
+    def __init__(self, run: Run, job: Job, executor: Executor, progress: Progress) -> None:
+        self.superseded: set[int] = set()
+        self._run = run
+        self._job = job
+        self._schedule = job.schedule
+        self._executor = executor
+        self._progress = progress
+        self._takeable: set[int] = set()
+        self._spans: list[Span] = []
+        self._returned: list[Task] = []
+        self._kills: Counter[tuple[int, int]] = Counter()
+        self._n_batches = 0
+        self._n_unsaved = 0
+        self._exchanged_at = self._surveyed_at = time.monotonic()
+        self._survey_seconds = 0.0
+        self._has_stale_view = False
+
+    def execute(self, ledgers: Mapping[int, Ledger]) -> int | None:
+        """Run until all is done, by us or others; return the signal that ended it, if any."""
+        request = StopRequest()
+        with stopping_on_signals(request, self._interrupt):
+            try:
+                self._takeable = self._run.takeable_holders()
+                self._see(ledgers)
+                self._give_up([at for at in self._schedule.unfinished if self._has_begun(at)])
+                while not request.signal and self._turn():
+                    pass
+                self._finish()
+            except BaseException as error:
+                self._interrupt_store()
+                with suppress(StoreError):
+                    self._finish()
+                if not (request.signal and isinstance(error, StoreError | KeyboardInterrupt)):
+                    raise
+                if self._n_unsaved:
+                    self._progress.notify(
+                        f"The store did not answer in time: {self._n_unsaved:,} finished "
+                        "replications were not saved, and will be run again."
+                    )
+        return request.signal
+
+    def _interrupt(self) -> None:
+        self._interrupt_store()
+        self._executor.interrupt()
+
+    def _interrupt_store(self) -> None:
+        database = self._run.database
+        database.give_up_at = min(database.give_up_at, time.monotonic() + _SAVING_SECONDS)
+
+    def _finish(self) -> None:
+        self._absorb(self._executor.close())
+        self._exchange([])
+        self._run.end()
+
+    def _turn(self) -> bool:
+        """Do what is due, and return whether there is more."""
+        schedule, now = self._schedule, time.monotonic()
+        may_claim = now < self._job.claim_until
+        if not may_claim:
+            self._absorb(self._executor.withdraw())
+        orders = self._orders() if may_claim else []
+        interval = _COMMIT_SECONDS * bool(self._n_batches) if self._spans else self._run.lease / 6
+        if orders or self._returned or now >= self._exchanged_at + interval:
+            self._exchange(orders)
+        if may_claim:
+            self._survey_if_due()
+        self._progress.update(schedule.planned, schedule.left - self._n_unsaved)
+        if not self._n_batches and not (may_claim and schedule.unfinished):
+            return False
+        if may_claim:
+            self._executor.provide({at: n + schedule.mine[at] for at, n in schedule.free.items()})
+        is_hungry = may_claim and any(self._vacancies(lane) > 0 for lane in schedule.free)
+        self._absorb(self._executor.collect(0 if is_hungry else _TICK_SECONDS))
+        return True
+
+    def _vacancies(self, lane: float) -> int:
+        if not self._schedule.free[lane]:
+            return 0
+        return self._executor.vacancies(lane, ahead=self._schedule.is_quick(lane))
+
+    def _orders(self) -> list[Order]:
+        orders = []
+        for lane in list(self._schedule.free):
+            n_workers = self._executor.workers(lane)
+            for _ in range(self._vacancies(lane)):
+                if picked := self._schedule.pick(lane, n_workers):
+                    orders.append((lane, picked))
+        return orders
+
+    def _absorb(self, reports: Iterable[Report]) -> None:
+        for report in reports:
+            self._n_batches -= report.is_last
+            self._returned += report.returned
+            self._run.note_versions(report.versions)
+            if killed := report.killed:
+                # From now on it runs alone, so that the next kill can be laid to it.
+                self._schedule.works[killed.configuration].seconds = BATCH_SECONDS
+                self._kills[killed.configuration, killed.start] += bool(killed.failures)
+                if self._kills[killed.configuration, killed.start] >= _KILLS_BEFORE_CRASH:
+                    report.spans.append(killed)
+            for span in report.spans:
+                self._schedule.learn(span)
+                self._n_unsaved += span.stop - span.start
+                self._progress.n_failed += len(span.failures)
+            self._spans += report.spans
+
+    def _exchange(self, orders: list[Order]) -> None:
+        amounts: Counter[Work] = Counter()
+        for _, picked in orders:
+            for work, count in picked:
+                amounts[work] += count
+        wishes = {w.id: Wish(n, w.start, w.stop, w.fingerprint) for w, n in amounts.items()}
+        returned = [task[:3] for task in self._returned]
+        outcome = exchange(self._run, self._spans, returned, wishes, self._takeable, self._job.save)
+        failing = {span.configuration for span in self._spans if span.failures}
+        self._spans, self._returned, self._n_unsaved = [], [], 0
+        self._exchanged_at = time.monotonic()
+        self._hand_out(orders, outcome.granted)
+        self.superseded.update(outcome.superseded)
+        self._schedule.abandon(outcome.superseded)
+        self._see(outcome.ledgers)
+        self._give_up(failing)
+
+    def _hand_out(self, orders: list[Order], granted: Mapping[int, list[tuple[int, int]]]) -> None:
+        claimed = {configuration: deque(ranges) for configuration, ranges in granted.items()}
+        for lane, picked in orders:
+            batch = []
+            for work, count in picked:
+                ranges = claimed.get(work.id)
+                while count and ranges:
+                    start, stop = ranges.popleft()
+                    if stop - start > count:
+                        ranges.appendleft((start + count, stop))
+                        stop = start + count
+                    batch.append(self._job.task(work, start, stop))
+                    count -= stop - start
+                self._has_stale_view |= count > 0
+            if batch:
+                self._n_batches += 1
+                self._executor.submit(lane, batch)
+
+    def _see(self, ledgers: Mapping[int, Ledger]) -> None:
+        schedule = self._schedule
+        for configuration, ledger in ledgers.items():
+            schedule.see(schedule.works[configuration], ledger, self._run.id, self._takeable)
+        self._go_further([at for at in ledgers if at not in schedule.unfinished])
+
+    def _go_further(self, finished: Collection[int]) -> None:
+        if stops := self._job.later_stops(finished):
+            for configuration, stop in stops.items():
+                self._schedule.set_stop(self._schedule.works[configuration], stop)
+            self._see(read_ledgers(self._run.database, stops))
+
+    def _has_begun(self, configuration: int) -> bool:
+        work = self._schedule.works[configuration]
+        return work.left < work.stop - work.start
+
+    def _give_up(self, failing: Iterable[int]) -> None:
+        works = [self._schedule.works[at] for at in failing if at in self._schedule.unfinished]
+        tries = self._job.give_up_after
+        given_up = hopeless(self._run.database, {work.id: work.start for work in works}, tries)
+        # It may have worked once, and now something that it needs is gone.
+        in_a_row = max(tries, _FAILURES_IN_A_ROW_BEFORE_STOPPING)
+        given_up |= {work.id for work in works if work.failures_in_a_row >= in_a_row}
+        if given_up:
+            self._schedule.abandon(given_up)
+            self._go_further(given_up)
+
+    def _survey_if_due(self) -> None:
+        """Look at what other runners have finished, and at what the dead among them left."""
+        schedule, began = self._schedule, time.monotonic()
+        is_starved = schedule.left > schedule.mine.total() and not schedule.free.total()
+        pause = 10 * self._survey_seconds + 2 * _TICK_SECONDS
+        if began < self._surveyed_at + pause:
+            return
+        if (
+            is_starved
+            or self._has_stale_view
+            or began > self._surveyed_at + 5 * pause + _SURVEY_SECONDS
+        ):
+            end_dead_runs(self._run.database, self._run.study)
+            self._takeable = self._run.takeable_holders()
+            self._see(read_ledgers(self._run.database, list(schedule.unfinished)))
+            self._has_stale_view = False
+            self._surveyed_at = time.monotonic()
+            self._survey_seconds = min(self._surveyed_at - began, _SURVEY_SECONDS)

@@ -1,0 +1,107 @@
+"""Runs stored replications again, and says which outputs differ and by how much."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sstudy.definition.design import whole_number
+from sstudy.errors import StoreError
+from sstudy.execution.launch import Launch, plan_of, registration_of
+from sstudy.execution.messages import Task
+from sstudy.execution.progress import Progress
+from sstudy.store.database import Database
+from sstudy.store.outcomes import RESULTS, count_below, nth_result, stored_outputs
+from sstudy.store.records import Span
+from sstudy.store.values import decode_outputs
+
+_COLUMNS = ["replication", "output", "stored_value", "replayed_value", "largest_difference"]
+
+
+def verify(launch: Launch, database: Database, sample: int) -> pd.DataFrame:
+    design = launch.design
+    # Changed code is let through: whether it still gives the stored results is the question.
+    ids = registration_of(database, design, launch.code).look_up("keep")
+    positions = {at: position for position, at in enumerate(ids)}
+    counts = count_below(database, RESULTS, plan_of(design, launch.code, ids).targets(database))
+    if not counts:
+        raise StoreError(f"{database.address.shown} has no results of study {design.name!r}.")
+    lanes, tasks = launch.lanes(), {}
+    for at, rank in _draw(counts, whole_number(sample, "sample", most=10**6)):
+        replication = nth_result(database, at, rank)
+        task = launch.task(at, positions[at], replication, replication + 1)
+        tasks[task] = lanes[positions[at]]
+
+    rows, n_different = [], 0
+    with Progress(design.name, is_shown=launch.options.progress) as progress:
+        for span in _run_all(launch, tasks, progress):
+            stored = stored_outputs(database, span.configuration, span.start) or {}
+            differences = list(_differences(stored, span, design.volatile))
+            labels = design.grid.labels(design.grid.configurations[positions[span.configuration]])
+            levels = [labels.get(factor) for factor in design.grid.factors]
+            rows += [[*levels, span.start, *difference] for difference in differences]
+            n_different += bool(differences)
+    progress.tell(f"{len(tasks):,} replications run again; {n_different:,} differ from the store.")
+    return pd.DataFrame(rows, columns=[*design.grid.factors, *_COLUMNS], dtype=object)
+
+
+def _draw(counts: Counter[int], sample: int) -> list[tuple[int, int]]:
+    """Return (configuration, rank among its results), uniformly over all results."""
+    ids, ends = list(counts), np.cumsum(list(counts.values()))
+    drawn = random.Random().sample(range(counts.total()), min(sample, counts.total()))
+    places = np.searchsorted(ends, drawn, side="right")
+    return [(ids[at], int(ends[at] - 1 - row)) for at, row in zip(places, drawn, strict=True)]
+
+
+def _run_all(launch: Launch, tasks: Mapping[Task, float], progress: Progress) -> Iterator[Span]:
+    pool, left = launch.pool(progress), Counter(tasks.values())
+    lanes = {task.configuration: lane for task, lane in tasks.items()}
+    try:
+        pool.provide(left)
+        for task, lane in tasks.items():
+            pool.submit(lane, [task])
+        while left.total():
+            for report in pool.collect(0.1):
+                spans = report.spans + ([report.killed] if report.killed else [])
+                for task in [] if spans else report.returned:
+                    pool.submit(lanes[task.configuration], [task])
+                left.subtract(lanes[span.configuration] for span in spans)
+                yield from spans
+            progress.update(len(tasks), left.total())
+            pool.provide(left)
+    finally:
+        pool.close()
+
+
+def _differences(
+    stored: Mapping[str, Any], span: Span, volatile: tuple[str, ...]
+) -> Iterator[tuple[str, Any, Any, float]]:
+    if not span.results:
+        yield "(all)", "a result", span.failures[0].message, np.nan
+        return
+    [replayed] = decode_outputs([span.results[0][2]])
+    for name in {**stored, **replayed}:
+        old, new = stored.get(name, "(absent)"), replayed.get(name, "(absent)")
+        if name not in volatile and not _is_same(old, new):
+            yield name, old, new, _largest_difference(old, new)
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    if type(old) is not type(new):
+        return False
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(_is_same, old, new))
+    if isinstance(old, np.ndarray | float):
+        return np.array_equal(old, new, equal_nan=np.asarray(old).dtype.kind == "f")
+    return old == new
+
+
+def _largest_difference(old: Any, new: Any) -> float:
+    try:
+        gaps = np.abs(np.asarray(old, float) - np.asarray(new, float))
+        return float(np.fmax.reduce(gaps, axis=None))
+    except (TypeError, ValueError):
+        return np.nan

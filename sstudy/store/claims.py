@@ -1,0 +1,141 @@
+"""Claims and commits: changes to ledgers, under a lock on their configurations."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sstudy.store.configurations import current_fingerprints
+from sstudy.store.database import Database
+from sstudy.store.ledger import END, FREE, Ledger, Range, ledger_without
+from sstudy.store.outcomes import count_settled, settled_numbers
+from sstudy.store.records import Span
+from sstudy.store.runs import Run
+
+_CONFIGURATIONS_PER_REPAIR = 2000
+
+
+class Wish(NamedTuple):
+    """A runner asks for `amount` replications from `start` to `stop`, if the code is still its."""
+
+    amount: int
+    start: int
+    stop: int
+    fingerprint: str
+
+
+@dataclass
+class Exchange:
+    """What came of one transaction."""
+
+    ledgers: dict[int, Ledger]
+    granted: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
+    superseded: list[int] = field(default_factory=list)
+
+
+def exchange(
+    run: Run,
+    spans: Sequence[Span],
+    returned: Sequence[tuple[int, int, int]],
+    wishes: Mapping[int, Wish],
+    takeable: Container[int],
+    save: Callable[[Run, list[Span]], None],
+) -> Exchange:
+    """Commit `spans`, give back the `returned` ranges and claim `wishes`, in one transaction."""
+    database = run.database
+    touched = {span.configuration for span in spans} | {at for at, _, _ in returned} | set(wishes)
+
+    def transact() -> Exchange:
+        with locked_ledgers(database, touched) as ledgers:
+            outcome, unsaved = Exchange(ledgers), []
+            for span in spans:
+                # A runner that slept past its lease finds these struck out, and saves nothing.
+                fresh = ledgers[span.configuration].finish(span.start, span.stop)
+                unsaved += [span.within(start, stop) for start, stop in fresh]
+            save(run, unsaved)
+            for configuration, start, stop in returned:
+                ledgers[configuration].hand_over(start, stop, {run.id}, FREE)
+            fingerprints = current_fingerprints(database, wishes)
+            for configuration, wish in wishes.items():
+                if fingerprints.get(configuration) != wish.fingerprint:
+                    outcome.superseded.append(configuration)
+                    continue
+                outcome.granted[configuration] = ledgers[configuration].hand_over(
+                    wish.start, wish.stop, takeable, run.id, wish.amount
+                )
+        return outcome
+
+    return run.step(transact)
+
+
+def read_ledgers(database: Database, configurations: Collection[int]) -> dict[int, Ledger]:
+    ranges: dict[int, list[Range]] = defaultdict(list)
+    for configuration, start, stop, run in database.query_each(
+        "SELECT configuration, range_start, range_stop, run FROM sstudy_range "
+        "WHERE configuration IN ({ids})",
+        configurations,
+    ):
+        ranges[configuration].append((start, stop, run))
+    return {
+        configuration: Ledger(ranges.get(configuration, ())) for configuration in configurations
+    }
+
+
+@contextmanager
+def locked_ledgers(
+    database: Database, configurations: Collection[int]
+) -> Iterator[dict[int, Ledger]]:
+    """Inside a transaction, lend out ledgers that nobody else can change, and write them back."""
+    # A write, because row locks by SELECT differ between the databases. The transaction that
+    # comes second waits here, and then reads what the first one wrote.
+    database.execute_each(
+        "UPDATE sstudy_configuration SET turn = turn + 1 WHERE id IN ({ids})", configurations
+    )
+    ledgers = read_ledgers(database, configurations)
+    before = {configuration: ledger.ranges.copy() for configuration, ledger in ledgers.items()}
+    yield ledgers
+    changed = sorted(at for at, ledger in ledgers.items() if ledger.ranges != before[at])
+    database.execute_each("DELETE FROM sstudy_range WHERE configuration IN ({ids})", changed)
+    rows = [(at, *piece) for at in changed for piece in ledgers[at].ranges]
+    database.insert("sstudy_range", "configuration, range_start, range_stop, run", rows)
+
+
+def repair_ledgers(database: Database, configurations: Collection[int]) -> dict[int, Ledger]:
+    """Return the ledgers, after making them agree with rows that were merged in or deleted."""
+    ledgers = read_ledgers(database, configurations)
+    suspects = _disagreeing(database, ledgers)
+    for at in range(0, len(suspects), _CONFIGURATIONS_PER_REPAIR):
+        ledgers |= rebuild_ledgers(database, suspects[at : at + _CONFIGURATIONS_PER_REPAIR])
+    return ledgers
+
+
+def rebuild_ledgers(
+    database: Database, configurations: Collection[int], first: Callable[[], object] = lambda: None
+) -> dict[int, Ledger]:
+    """Run `first` under the configurations' lock, then derive their ledgers from their rows."""
+
+    def rebuild() -> dict[int, Ledger]:
+        with locked_ledgers(database, configurations) as ledgers:
+            first()
+            wrong = _disagreeing(database, ledgers)
+            for configuration, settled in settled_numbers(database, wrong).items():
+                ledgers[configuration] = ledger_without(settled, ledgers[configuration].ranges)
+        return ledgers
+
+    return database.transaction(rebuild)
+
+
+def retry_failures(database: Database, configurations: Iterable[int], kind: str | None) -> int:
+    """Put failed replications back in the queue, keeping their records; return how many."""
+    chosen = "configuration IN ({ids}) AND is_retried = 0 AND kind = COALESCE(?, kind)"
+    counting = f"SELECT configuration, COUNT(*) FROM sstudy_failure WHERE {chosen} GROUP BY 1"
+    counts = dict(database.query_each(counting, configurations, kind))
+    marking = f"UPDATE sstudy_failure SET is_retried = 1 WHERE {chosen}"
+    rebuild_ledgers(database, counts, lambda: database.execute_each(marking, counts, kind))
+    return sum(counts.values())
+
+
+def _disagreeing(database: Database, ledgers: Mapping[int, Ledger]) -> list[int]:
+    settled = count_settled(database, ledgers)
+    return [at for at, ledger in ledgers.items() if END - ledger.count() != settled[at]]

@@ -1,0 +1,54 @@
+"""How far a study has come, from counts alone."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from sstudy.store.database import Database
+from sstudy.store.outcomes import FAILURES, RESULTS, WARNINGS, count_below, hopeless, rows_below
+from sstudy.store.plans import Plan
+from sstudy.store.runs import live_runs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """Counts of replications, except for `configurations`, `given_up`, `warnings` and `runners`."""
+
+    study: str
+    configurations: int
+    planned: int
+    done: int
+    failed: int
+    remaining: int
+    claimed: int
+    given_up: int
+    warnings: int
+    runners: int
+
+
+def status_of(database: Database, plan: Plan) -> Status:
+    targets = plan.targets(database)
+    done = count_below(database, RESULTS, targets)
+    failed = count_below(database, FAILURES, targets)
+    unfinished = [at for at, target in targets.items() if done[at] + failed[at] < target]
+    alive = live_runs(database, plan.study)[0]
+    claimed: Counter[int] = Counter()
+    for at, start, stop in database.query_each(
+        "SELECT configuration, range_start, range_stop FROM sstudy_range WHERE run IN ({ids})",
+        alive,
+    ):
+        claimed[at] += max(0, min(stop, targets.get(at, 0)) - start)
+    given_up = hopeless(database, {at: 0 for at in unfinished if failed[at]}, plan.give_up_after)
+    return Status(
+        study=plan.study,
+        configurations=len(targets),
+        planned=sum(targets.values()),
+        done=done.total(),
+        failed=failed.total(),
+        remaining=sum(targets.values()) - done.total() - failed.total(),
+        claimed=claimed.total(),
+        given_up=len(given_up),
+        warnings=sum(
+            int(times) for _, times in rows_below(database, "SUM(times)", WARNINGS, targets)
+        ),
+        runners=len(alive),
+    )
