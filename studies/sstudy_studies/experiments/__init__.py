@@ -1,1 +1,1 @@
-"""One module per experiment; `sstudy_studies.catalogue` finds them."""
+"""One module per experiment; `sstudy_studies.reproduction.catalogue` finds them."""

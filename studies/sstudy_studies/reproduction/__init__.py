@@ -1,0 +1,1 @@
+"""What ``sstudy reproduce`` does with the experiments: run, compare and write them."""

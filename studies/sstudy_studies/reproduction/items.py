@@ -1,0 +1,104 @@
+"""Make one table or figure: its files, and the verdicts on its numbers and claims."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sstudy import Results
+from sstudy.errors import IncompleteWarning
+from sstudy.results import Table as Layout
+from sstudy.results.plots import save_figure
+from sstudy_studies.experiment import Claim, Figure, Item, NotComparable, Table
+from sstudy_studies.reproduction.printed import printed_numbers
+from sstudy_studies.reproduction.request import Progress
+from sstudy_studies.reproduction.tables import save_table
+from sstudy_studies.reproduction.verdicts import Comparison, Verdict, compare_numbers, judge_claim
+
+_PAGE_DPI = 110
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """A study's results with the user's added methods, and without them for the claims.
+
+    `doubt` says why they can give no firm verdict, if they cannot.
+    """
+
+    shown: Results
+    bundled: Results
+    departure: str
+    doubt: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Made:
+    """What became of an item. `problem` says why it is absent or unfinished."""
+
+    item: Item
+    comparisons: Sequence[Comparison]
+    departure: str = ""
+    problem: str = ""
+    table: Layout | None = None
+    png: bytes | None = field(default=None, repr=False)
+
+    @property
+    def is_written(self) -> bool:
+        return self.table is not None or self.png is not None
+
+
+def not_made(item: Item, why: str) -> Made:
+    claims = [
+        Comparison(claim=one.text, verdict=Verdict.NOT_RUN, reason=why) for one in item.claims
+    ]
+    numbers = compare_numbers(printed_numbers(item.id), [], why)
+    return Made(item=item, comparisons=[*numbers, *claims], problem=why)
+
+
+def make(item: Table | Figure, evidence: Evidence | None, out: Path) -> Made:
+    departure = evidence.departure if evidence else ""
+    arguments = [evidence.shown] if evidence else []
+    progress = Progress.of(evidence.shown) if evidence else None
+    problem = f"Incomplete: {progress}." if progress and not progress.is_complete else ""
+    with warnings.catch_warnings():
+        # Tables star such cells and figures mark them, and the caller reports the counts once.
+        warnings.simplefilter("ignore", IncompleteWarning)
+        claims = [_judge(claim, evidence) for claim in item.claims]
+        if isinstance(item, Table):
+            cells = list(item.cells(*arguments))
+            notes = [note for note in (item.note, departure, problem) if note]
+            table, png = save_table(item, cells, notes, out / item.id), None
+        else:
+            figure = item.draw(*arguments)
+            save_figure(figure, out / item.id)
+            figure.savefig(image := io.BytesIO(), dpi=_PAGE_DPI, bbox_inches="tight")
+            cells, table, png = [], None, image.getvalue()
+    numbers = compare_numbers(printed_numbers(item.id), cells, problem or "Not run at this scale.")
+    comparisons = [*numbers, *claims]
+    if evidence and evidence.doubt:
+        comparisons = [comparison.in_doubt(evidence.doubt) for comparison in comparisons]
+    return Made(
+        item=item,
+        comparisons=comparisons,
+        departure=departure,
+        problem=problem,
+        table=table,
+        png=png,
+    )
+
+
+def _judge(claim: Claim, evidence: Evidence | None) -> Comparison:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", IncompleteWarning)
+        try:
+            checks = list(claim.checks(*([evidence.bundled] if evidence else [])))
+        except NotComparable as error:
+            return Comparison(claim=claim.text, verdict=Verdict.NOT_COMPARABLE, reason=str(error))
+    judged = judge_claim(claim.text, checks)
+    # What has finished first, or has not failed, need not be typical.
+    if any(issubclass(warning.category, IncompleteWarning) for warning in caught) or (
+        evidence and not Progress.of(evidence.bundled).is_complete
+    ):
+        return judged.in_doubt("Some replications are missing.")
+    return judged
