@@ -42,4 +42,4 @@ def main() -> None:
         else:
             show_others(message, category, *rest, **named)
 
-    warnings.showwarning = show  # type: ignore[assignment]
+    warnings.showwarning = show

@@ -67,6 +67,7 @@ def pack(design: Design, fingerprinter: Fingerprinter) -> Parcel:
         warning_filters=[
             (action, message, (category.__module__, category.__qualname__), module, line)
             for action, message, category, module, line in warnings.filters
+            if isinstance(category, type)
         ],
         floating_point_errors=dict(np.geterr()),
         torch_dtype=None if torch_dtype == "float32" else torch_dtype,

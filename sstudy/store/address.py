@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import peewee
@@ -82,7 +83,8 @@ def _server_address(scheme: str, rest: str) -> Address:
         raise StoreError(f"The store's URL names no database. The form is {_URL_FORM}.")
     host = unquote(url.hostname or "")
     given = {"user": user, "password": password, "host": host, "port": port}
-    options = {key: value for key, value in given.items() if value} | dict(parse_qsl(url.query))
+    options: dict[str, Any] = {key: value for key, value in given.items() if value}
+    options.update(parse_qsl(url.query))
     options["connect_timeout"] = int(options.get("connect_timeout", _CONNECT_SECONDS))
     shown = f"{scheme}://{user}{'@' if user else ''}{host}:{port}/{name}"
     if scheme in ("mysql", "mariadb"):

@@ -162,7 +162,7 @@ class _Merge:
             "WHERE study = ? ORDER BY number, started",
             self._study,
         )
-        rows = []
+        rows: list[Row] = []
         for at, began, step, host, process, plan, versions in runs:
             place = (number or 0) + len(rows) + 1 if started is None or began > started else 0
             rows.append(

@@ -46,7 +46,7 @@ class Plan:
         return self.caps | self.targets_of(database, self.groups)
 
     def targets_of(self, database: Database, groups: Iterable[list[int]]) -> dict[int, int]:
-        targets = {}
+        targets: dict[int, int] = {}
         for group in groups:
             given_up = hopeless(database, dict.fromkeys(group, 0), self.give_up_after)
             caps = {at: self.caps[at] for at in group if at not in given_up}

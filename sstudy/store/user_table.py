@@ -73,7 +73,7 @@ class UserTable:
             if name not in self._fields:
                 raise OutputError(self._no_field(name, "the output"))
             if isinstance(value, float | np.floating) and not math.isfinite(value):
-                self._require_room_for(name, value)
+                self._require_room_for(name, float(value))
         return {name: self.storable(name, value) for name, value in returned.items()}
 
     def storable(self, name: str, value: Any) -> Any:
