@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
+    from sstudy.results.estimator import Quantity
     from sstudy.results.files import PathLike
     from sstudy.results.levels import Factors
+    from sstudy.results.pairs import Reference
     from sstudy.results.plots import Figure
     from sstudy.results.plots.ecdf import Band
     from sstudy.study_data import StudyData
@@ -153,6 +155,99 @@ class Results:
 
         return rejection_rate(self.data, output, alpha, confidence)
 
+    def performance(
+        self,
+        estimate: str,
+        truth: Quantity,
+        *,
+        se: str | None = None,
+        ci: tuple[str, str] | None = None,
+        df: Quantity | None = None,
+        reference: Reference | None = None,
+        null_value: float = 0.0,
+        measures: Factors = None,
+        confidence: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return an estimator's bias, precision and coverage: a row per configuration and measure.
+
+        Parameters
+        ----------
+        estimate, se
+            The outputs that hold the estimate and its standard error.
+        truth
+            The true value: a number, or the factor or output that holds it.
+        ci
+            The outputs that hold an interval's lower and upper limit. Without it, intervals are
+            made from `se` at `confidence`: normal, or Student's with `df` degrees of freedom.
+        reference
+            The method that `relative_precision` compares with, as in `{"method": "OLS"}`.
+        null_value
+            `power` is the share of intervals that leave this out.
+        measures
+            The measures wanted; by default, all that the arguments allow.
+        """
+        from sstudy.results.estimator import Estimator
+        from sstudy.results.levels import as_names
+        from sstudy.results.performance import performance
+
+        return performance(
+            Estimator(self.data, estimate, truth, se=se, ci=ci, df=df, confidence=confidence),
+            reference=reference,
+            null_value=null_value,
+            measures=as_names(measures),
+            confidence=confidence,
+        )
+
+    def differences(
+        self,
+        output: str,
+        reference: Reference,
+        *,
+        alpha: float | None = None,
+        confidence: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return each configuration's mean, or rejection rate at `alpha`, less the reference's.
+
+        `reference` is as in `{"method": "OLS"}`. If that factor is paired, the difference is taken
+        within each replication and the counts are of pairs; otherwise they are of both sides.
+        """
+        from sstudy.results.differences import differences
+
+        return differences(self.data, output, reference, alpha, confidence)
+
+    def size_adjusted_power(
+        self, output: str, null: Reference, *, alpha: float = 0.05, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """Return the power at the `critical_pvalue` that rejects `alpha` of the null replications.
+
+        `null` is as in `{"shift": 0}`. The error includes that of the cut-off, and the counts
+        include the null replications.
+        """
+        from sstudy.results.adjusted_power import size_adjusted_power
+
+        return size_adjusted_power(self.data, output, null, alpha, confidence)
+
+    def calibration(
+        self, output: str, *, alpha: float = 0.05, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """Check null p-values at all levels at once, beside their rejection rate at `alpha`.
+
+        The `verdict` is "liberal" or "conservative" where the ECDF leaves the simultaneous band,
+        and "consistent" otherwise. The steps of an exact discrete test are not held against it.
+        """
+        from sstudy.results.calibration import calibration
+
+        return calibration(self.data, output, alpha, confidence)
+
+    def report(self, path: PathLike, *, pvalues: Factors = None, alpha: float = 0.05) -> Path:
+        """Write one HTML file: design, progress, failures, summaries, plots, versions and seed.
+
+        `pvalues` names the outputs that are p-values; by default, those named like "pvalue".
+        """
+        from sstudy.results.report import report
+
+        return report(self.data, path, pvalues, alpha)
+
     def table(
         self,
         output: str,
@@ -215,6 +310,45 @@ class Results:
 
         sample = pvalue_sample(self.data, output)
         return plot_ecdf(sample, band=band, confidence=confidence, up_to=up_to, **layout)
+
+    def plot_zip(
+        self,
+        estimate: str,
+        truth: Quantity,
+        *,
+        se: str | None = None,
+        ci: tuple[str, str] | None = None,
+        df: Quantity | None = None,
+        confidence: float = 0.95,
+        **layout: Any,
+    ) -> Figure:
+        """Plot the intervals of `performance`, ranked by |z|, in a panel per configuration."""
+        from sstudy.results.estimator import Estimator
+        from sstudy.results.plots.zip import plot_zip
+
+        estimator = Estimator(
+            self.data, estimate, truth, se=se, ci=ci, df=df, confidence=confidence
+        )
+        return plot_zip(estimator, confidence, **layout)
+
+    def plot_lollipop(self, summary: str | pd.DataFrame, y: Factors, **options: Any) -> Figure:
+        """Plot a summary, or an output's mean, with the options of `plots.plot_lollipop`."""
+        from sstudy.results.plots import plot_lollipop
+
+        return plot_lollipop(self._summarised(summary, options), y, **options)
+
+    def plot_nested_loop(
+        self, summary: str | pd.DataFrame, loops: Factors = None, **options: Any
+    ) -> Figure:
+        """Plot a summary, or an output's mean, with the options of `plots.plot_nested_loop`."""
+        from sstudy.results.plots import plot_nested_loop
+
+        return plot_nested_loop(self._summarised(summary, options), loops, **options)
+
+    def _summarised(self, summary: str | pd.DataFrame, options: dict[str, Any]) -> pd.DataFrame:
+        if isinstance(summary, str):
+            return self.summary(summary, confidence=options.get("confidence", 0.95))
+        return summary
 
 
 def _holding(data: StudyData) -> Results:

@@ -55,6 +55,14 @@ def numbers(data: StudyData, output: str) -> np.ndarray:
     return as_floats(_column(data, output), f"Output {output!r}")
 
 
+def _outside_unit_interval(values: np.ndarray) -> np.ndarray:
+    return np.isfinite(values) & (np.abs(values - 0.5) > 0.5 + _ROUNDING)
+
+
+def could_be_pvalues(data: StudyData, output: str) -> bool:
+    return not is_flag(data, output) and not _outside_unit_interval(numbers(data, output)).any()
+
+
 def pvalues(data: StudyData, output: str) -> np.ndarray:
     if is_flag(data, output):
         raise StudyError(
@@ -62,7 +70,7 @@ def pvalues(data: StudyData, output: str) -> np.ndarray:
             f"For the share of True, use summary({output!r}) or plot_mean({output!r}, ...)."
         )
     values = numbers(data, output)
-    outside = np.isfinite(values) & (np.abs(values - 0.5) > 0.5 + _ROUNDING)
+    outside = _outside_unit_interval(values)
     if outside.any():
         raise StudyError(
             f"P-values must lie between 0 and 1; {np.count_nonzero(outside):,} values of "

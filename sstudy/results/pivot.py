@@ -40,7 +40,7 @@ def pivot(
             f"{shape[1]:,}. Keep fewer configurations."
         )
     body = np.full(shape, None, dtype=object)
-    body[row_of, column_of] = _estimates(summary, digits)
+    body[row_of, column_of] = estimates(summary, digits)
 
     stubs = [stub(summary[factor].take(levels.first_rows(row_of)), labels) for factor in down]
     cells = [[*names, *values] for *names, values in zip(*stubs, body, strict=True)]
@@ -65,7 +65,7 @@ def _headings(firsts: pd.DataFrame, across: list[str], labels: Mapping[str, str]
     return levels.describe(firsts, across, levels.brief(firsts, across, labels))
 
 
-def _estimates(summary: pd.DataFrame, digits: int | None) -> list[Estimate]:
+def estimates(summary: pd.DataFrame, digits: int | None) -> list[Estimate]:
     if digits is None:
         # Outputs and measures have scales of their own.
         scales = levels.group(summary, [key for key in ("output", "measure") if key in summary])

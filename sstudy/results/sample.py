@@ -170,14 +170,17 @@ class Sample:
         return side_by_side(self.data.configurations, pd.DataFrame(columns | self.counts))
 
     def warn_if_incomplete(self, what: str) -> None:
-        summary = self.frame()
-        affected = summary[is_incomplete(summary)]
-        if len(affected):
-            first = levels.describe(affected.head(1), list(self.data.configurations.columns))[0]
-            warn(
-                f"{what} leaves out some replications ({Shortfall.of(affected)}) in "
-                f"{len(affected):,} of {len(summary):,} configurations"
-                + (f", first at {first}" if first else "")
-                + ". Estimates use the rest, and are biased if those differ.",
-                IncompleteWarning,
-            )
+        warn_if_incomplete(self.frame(), what)
+
+
+def warn_if_incomplete(summary: pd.DataFrame, what: str) -> None:
+    affected = summary[is_incomplete(summary)]
+    if len(affected):
+        first = levels.describe(affected.head(1), levels.keys_of(summary))[0]
+        warn(
+            f"{what} leaves out some replications ({Shortfall.of(affected)}) in "
+            f"{len(affected):,} of {len(summary):,} configurations"
+            + (f", first at {first}" if first else "")
+            + ". Estimates use the rest, and are biased if those differ.",
+            IncompleteWarning,
+        )

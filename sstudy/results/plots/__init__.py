@@ -2,6 +2,8 @@
 
 from sstudy.results.plots.estimates import plot_estimates
 from sstudy.results.plots.layout import Facets, Layout
+from sstudy.results.plots.lollipop import plot_lollipop
+from sstudy.results.plots.nested_loop import plot_nested_loop
 from sstudy.results.plots.style import (
     DASHES,
     MARKERS,
@@ -22,5 +24,7 @@ __all__ = [
     "literal",
     "new_figure",
     "plot_estimates",
+    "plot_lollipop",
+    "plot_nested_loop",
     "save_figure",
 ]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Literal, Unpack
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
@@ -13,13 +12,12 @@ from sstudy.errors import StudyError
 from sstudy.results.band import GRID, null_band
 from sstudy.results.messages import require_probability, unknown
 from sstudy.results.plots.layout import Facets, Layout
-from sstudy.results.plots.marks import summary_note
-from sstudy.results.plots.style import GUIDE, Figure, literal
-from sstudy.results.sample import Sample, is_incomplete, n_used, wilson
+from sstudy.results.plots.marks import name_incomplete, summary_note
+from sstudy.results.plots.style import GUIDE, Figure
+from sstudy.results.sample import Sample, wilson
 
 Band = Literal["pointwise", "null"] | None
 _MAX_STEPS = 2000
-_NAMED_LINES = 4
 
 
 def plot_ecdf(
@@ -47,7 +45,7 @@ def plot_ecdf(
                 )
         if band == "null":
             _draw_null_band(facets, ax, sample.n[panel.index], confidence, up_to)
-        _mark_incomplete(facets, ax, panel)
+        name_incomplete(facets, ax, panel)
         ax.set_xlim(0, up_to)
         ax.margins(y=0.02)
     percent = f"{100 * confidence:g}%"
@@ -82,20 +80,3 @@ def _draw_null_band(
         limits = (np.interp(levels, grid, np.concatenate([[0], y, [1]])) for y in (low, high))
         ax.fill_between(levels, *limits, color="0.85", linewidth=0, zorder=0.8)
         facets.add_key("uniform", Patch(color="0.85"))
-
-
-def _mark_incomplete(facets: Facets, ax: Axes, panel: pd.DataFrame) -> None:
-    partial = panel[is_incomplete(panel)]
-    if partial.empty:
-        return
-    lines = [
-        f"{facets.line_name(position)} ({used:,} of {planned:,})".strip()
-        for position, used, planned in zip(
-            partial.index, n_used(partial), partial["n_planned"], strict=True
-        )
-    ]
-    if len(lines) > _NAMED_LINES:
-        lines[_NAMED_LINES - 1 :] = [f"and {len(lines) - _NAMED_LINES + 1} more"]
-    text = literal("\n".join(["Incomplete:", *lines]))
-    place = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
-    ax.text(0.98, 0.03, text, fontsize=7, gid="incomplete", in_layout=False, **place)

@@ -13,7 +13,7 @@ from sstudy.errors import StudyError
 from sstudy.results import levels
 from sstudy.results.messages import unknown
 from sstudy.results.plots.layout import Facets, Layout
-from sstudy.results.plots.marks import draw_points, summary_note
+from sstudy.results.plots.marks import dodge, draw_points, summary_note
 from sstudy.results.plots.style import GUIDE, Figure, literal
 
 Scale = Literal["linear", "log", "levels"]
@@ -46,7 +46,7 @@ def plot_estimates(
             rows = rows.iloc[np.argsort(axis.positions[rows.index])]
             positions = axis.positions[rows.index]
             if not axis.is_ordered:
-                positions = positions + 0.6 * (number - (len(lines) - 1) / 2) / len(lines)
+                positions = positions + dodge(number, len(lines))
             else:
                 ax.plot(positions, rows["estimate"], **look | {"marker": ""}, linewidth=1.3)
             if interval:

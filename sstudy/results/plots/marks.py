@@ -10,9 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from sstudy.results.plots.layout import Facets
-from sstudy.results.sample import is_incomplete, replications_note
+from sstudy.results.plots.style import literal
+from sstudy.results.sample import is_incomplete, n_used, replications_note
 
 _SIZE = 4.5
+_NAMED_LINES = 4
 
 
 def draw_points(
@@ -48,3 +50,26 @@ def draw_points(
 def summary_note(summary: pd.DataFrame, intervals: str, unit: str = "point") -> str:
     counted = replications_note(summary, unit) if "n_planned" in summary else ""
     return f"{intervals} {counted}".strip()
+
+
+def name_incomplete(facets: Facets, ax: Axes, panel: pd.DataFrame) -> None:
+    """List a panel's incomplete configurations in its corner."""
+    partial = panel[is_incomplete(panel)]
+    if partial.empty:
+        return
+    lines = [
+        f"{facets.line_name(position)} ({used:,} of {planned:,})".strip()
+        for position, used, planned in zip(
+            partial.index, n_used(partial), partial["n_planned"], strict=True
+        )
+    ]
+    if len(lines) > _NAMED_LINES:
+        lines[_NAMED_LINES - 1 :] = [f"and {len(lines) - _NAMED_LINES + 1} more"]
+    text = literal("\n".join(["Incomplete:", *lines]))
+    place = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
+    ax.text(0.98, 0.03, text, fontsize=7, gid="incomplete", in_layout=False, **place)
+
+
+def dodge(number: int, n_lines: int) -> float:
+    """Return the offset that sets one of several lines' points beside the others."""
+    return 0.6 * (number - (n_lines - 1) / 2) / n_lines
