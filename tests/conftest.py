@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from support.project import Project
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not shutil.which("nvidia-smi"):
@@ -11,3 +13,10 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def keep_out_of_the_users_store(monkeypatch):
     monkeypatch.delenv("SSTUDY_DB", raising=False)
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    yield project
+    project.end_processes()
