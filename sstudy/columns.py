@@ -1,6 +1,11 @@
-"""Column names that results use. A factor can take none of them; an output, none of the first."""
+"""Column names that results use. A factor can take none of them; an output, none of a frame's."""
 
-FRAME_COLUMNS = frozenset({"replication", "elapsed_seconds", "ran_on"})
+DETAIL_COLUMNS = ("elapsed_seconds", "ran_on")
+
+# `load(all=True)` adds this factor where a configuration was redone with other code.
+GENERATION = "code_generation"
+
+FRAME_COLUMNS = frozenset({"replication", GENERATION, *DETAIL_COLUMNS})
 
 COUNT_COLUMNS = ("n_planned", "n_done", "n_failed", "n_nan")
 

@@ -49,7 +49,7 @@ def size_adjusted_power(
 
     summary = sample.frame(**with_interval(power, mcse, confidence), critical_pvalue=cutoff)
     summary[["ci_low", "ci_high"]] = summary[["ci_low", "ci_high"]].clip(0, 1)
-    summary = summary.assign(**nulls.both_counts(sample))[~nulls.is_reference]
+    summary = summary.assign(**nulls.both_counts(sample))[nulls.is_compared]
     warn_if_incomplete(summary, f"The size-adjusted power of {output!r}")
     return summary.reset_index(drop=True)
 
@@ -72,8 +72,9 @@ def _rejections(
 def _warn_of_few(n_null: np.ndarray, alpha: float) -> None:
     few = n_null[(n_null > 0) & (n_null * alpha < _FEWEST_NULL_REJECTIONS)]
     if len(few):
+        needed = np.ceil(_FEWEST_NULL_REJECTIONS / alpha)
         warn(
-            f"A cut-off for alpha = {alpha:g} needs {np.ceil(_FEWEST_NULL_REJECTIONS / alpha):,.0f} "
-            f"null replications or more; with {few.min():,.0f}, the power and its error are rough.",
+            f"A cut-off for alpha = {alpha:g} needs {needed:,.0f} null replications or more; "
+            f"with {few.min():,.0f}, the power and its error are rough.",
             SstudyWarning,
         )

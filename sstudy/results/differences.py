@@ -25,7 +25,7 @@ def differences(
     counterparts = Counterparts(data, reference)
     compare = _paired if counterparts.are_paired else _independent
     summary = compare(data, values, counterparts, is_rate, confidence)
-    summary = summary[~counterparts.is_reference].reset_index(drop=True)
+    summary = summary[counterparts.is_compared].reset_index(drop=True)
     warn_if_incomplete(summary, f"The difference in {output!r}")
     return summary
 

@@ -289,7 +289,8 @@ class Results:
 
         rates = self.rejection_rate(output, alpha, confidence=confidence)
         defaults = {"ylabel": f"Rejection rate at {alpha:g}", "guide": alpha, "ylim": (-0.03, 1.03)}
-        return plot_estimates(rates, x, confidence=confidence, **defaults | options)
+        options = defaults | options
+        return plot_estimates(rates, x, confidence=confidence, **options)
 
     def plot_pvalues(
         self,

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sstudy.columns import FRAME_COLUMNS, SUMMARY_COLUMNS
+from sstudy.columns import DETAIL_COLUMNS, SUMMARY_COLUMNS
 from sstudy.errors import StudyError
 from sstudy.results import levels
 from sstudy.results.messages import listing, unknown
@@ -44,7 +44,7 @@ def from_frame(
     ).sort_values(["configuration", "replication"])
     _refuse_repeats(frame, finished, [*names, replication or ""])
 
-    outputs = [c for c in frame.columns if c not in (*names, replication, *FRAME_COLUMNS)]
+    outputs = [c for c in frame.columns if c not in (*names, replication, *DETAIL_COLUMNS)]
     data = StudyData(
         name=name,
         configurations=frame[names].take(levels.first_rows(configuration)).reset_index(drop=True),
@@ -76,7 +76,7 @@ def _check_columns(frame: pd.DataFrame, factors: list[str], replication: str | N
             raise unknown("column", column, frame.columns)
         if named.count(column) > 1:
             raise StudyError(f"Column {column!r} is named twice in `factors` and `replication`.")
-    reserved = [factor for factor in factors if factor in FRAME_COLUMNS | SUMMARY_COLUMNS]
+    reserved = [f for f in factors if f in SUMMARY_COLUMNS or f in DETAIL_COLUMNS]
     if replication != "replication" and "replication" in frame.columns:
         reserved.append("replication")
     if reserved:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import base64
+import io
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
+from PIL import Image
 
 from sstudy.results.table import Table
+
+_PIXELS_PER_INCH = 110
 
 
 def _table(table: Table) -> Markup:
@@ -17,7 +21,9 @@ def _table(table: Table) -> Markup:
 
 def _image(png: bytes, description: str) -> Markup:
     source = "data:image/png;base64," + base64.b64encode(png).decode("ascii")
-    return Markup('<img src="{}" alt="{}">').format(source, description)
+    with Image.open(io.BytesIO(png)) as picture:
+        width = round(picture.width * _PIXELS_PER_INCH / picture.info["dpi"][0])
+    return Markup('<img src="{}" alt="{}" width="{}">').format(source, description, width)
 
 
 def render(template: str, **values: Any) -> str:

@@ -26,8 +26,8 @@ class Counterparts:
     ----------
     of
         That configuration's number, or -1 if the grid lacks it.
-    is_reference
-        Marks the configurations that are their own counterpart.
+    is_reference, is_compared
+        Mark the configurations that are their own counterpart, and those that have another.
     are_paired
         Whether counterparts share their random numbers.
     """
@@ -46,8 +46,10 @@ class Counterparts:
         reference_in = np.full(settings.max() + 1, -1)
         reference_in[settings[self.is_reference]] = np.flatnonzero(self.is_reference)
         self.of = reference_in[settings]
-        self.are_paired = set(levels.varying(grid, compared)) <= set(data.paired)
-        if not (self.of[~self.is_reference] >= 0).any():
+        # Pairing independent replications is harmless, and ignoring a real pairing is not.
+        self.are_paired = not set(levels.varying(grid, compared)).isdisjoint(data.paired)
+        self.is_compared = (self.of >= 0) & ~self.is_reference
+        if not self.is_compared.any():
             raise StudyError(
                 f"No other configuration differs from {dict(wanted)!r} in that alone. Give the "
                 "reference's level of every factor in which it differs."

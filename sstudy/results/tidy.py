@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from sstudy.columns import DETAIL_COLUMNS
 from sstudy.study_data import StudyData
 
 
@@ -38,7 +39,7 @@ def progress(data: StudyData) -> pd.DataFrame:
 
 def frame(data: StudyData, details: bool) -> pd.DataFrame:
     identity = with_factors(data, data.finished[["configuration", "replication"]])
-    extra = [data.finished[["elapsed_seconds", "ran_on"]]] if details else []
+    extra = [data.finished[list(DETAIL_COLUMNS)]] if details else []
     return side_by_side(identity, data.outputs, *extra)
 
 

@@ -69,7 +69,9 @@ def reproduce(
 
     if no_run and settings["on_change"] == "redo":
         raise click.UsageError("--on-change redo has to simulate, so it cannot go with --no-run.")
-    known = catalogue.discover()
+    known, broken = catalogue.discover()
+    for message in broken:
+        click.echo(f"Warning: {message}", err=True)
     chosen = known if only_list and not names else catalogue.select(known, names)
     additions = [load_addition(text) for text in added]
     chosen = narrow(chosen, additions, keep_others=bool(names))
@@ -83,7 +85,7 @@ def reproduce(
     if only_list:
         _print_table(HEADER, list_items(chosen, request))
         click.echo(f"Cost is the {request.scale} budget of an experiment, shared by its items.")
-    elif not build(chosen, request, tell=click.echo):
+    elif not build(chosen, request, tell=click.echo) or (broken and not names):
         raise SystemExit(1)
 
 

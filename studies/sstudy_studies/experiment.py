@@ -37,7 +37,7 @@ class Cell:
     mcse, n
         The Monte Carlo standard error, if any, and the number of replications behind it.
     n_missing
-        Replications that failed or gave no finite value.
+        Replications that failed, gave no finite value or have not run.
     not_comparable
         Why `value` cannot be tested against the printed number, if it cannot.
     printed_value, printed_se, note

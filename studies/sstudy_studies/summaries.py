@@ -20,7 +20,7 @@ def cells(summary: pd.DataFrame, column: str, *, row: Sequence[str], **fields: A
             value=record["estimate"],
             mcse=record["mcse"],
             n=_n_finite(record),
-            n_missing=record.get("n_failed", 0) + record.get("n_nan", 0),
+            n_missing=max(record.get("n_planned", 0) - (_n_finite(record) or 0), 0),
             **fields,
         )
         for record in summary.to_dict("records")

@@ -13,7 +13,7 @@ from sstudy.results.band import GRID, null_band
 from sstudy.results.messages import require_probability, unknown
 from sstudy.results.plots.layout import Facets, Layout
 from sstudy.results.plots.marks import name_incomplete, summary_note
-from sstudy.results.plots.style import GUIDE, Figure
+from sstudy.results.plots.style import GUIDE, Figure, restyled
 from sstudy.results.sample import Sample, wilson
 
 Band = Literal["pointwise", "null"] | None
@@ -37,7 +37,7 @@ def plot_ecdf(
             if not len(pvalues):
                 continue
             levels, rates = _steps(pvalues, up_to)
-            ax.step(levels, rates, where="post", **look | {"marker": ""}, linewidth=1.3)
+            ax.step(levels, rates, where="post", **restyled(look, marker=""), linewidth=1.3)
             if band == "pointwise":
                 low, high = wilson(rates, np.array(len(pvalues)), confidence)
                 ax.fill_between(

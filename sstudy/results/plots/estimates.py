@@ -14,7 +14,7 @@ from sstudy.results import levels
 from sstudy.results.messages import unknown
 from sstudy.results.plots.layout import Facets, Layout
 from sstudy.results.plots.marks import dodge, draw_points, summary_note
-from sstudy.results.plots.style import GUIDE, Figure, literal
+from sstudy.results.plots.style import GUIDE, Figure, literal, restyled
 
 Scale = Literal["linear", "log", "levels"]
 
@@ -48,7 +48,7 @@ def plot_estimates(
             if not axis.is_ordered:
                 positions = positions + dodge(number, len(lines))
             else:
-                ax.plot(positions, rows["estimate"], **look | {"marker": ""}, linewidth=1.3)
+                ax.plot(positions, rows["estimate"], **restyled(look, marker=""), linewidth=1.3)
             if interval:
                 limits = positions, rows["ci_low"], rows["ci_high"]
                 if interval == "band" and axis.is_ordered:

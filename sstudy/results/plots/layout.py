@@ -16,7 +16,15 @@ from matplotlib.lines import Line2D
 from sstudy.errors import StudyError
 from sstudy.results import levels
 from sstudy.results.messages import listing, unknown
-from sstudy.results.plots.style import DASHES, MARKERS, PALETTE, Figure, literal, new_figure
+from sstudy.results.plots.style import (
+    DASHES,
+    MARKERS,
+    PALETTE,
+    Figure,
+    literal,
+    new_figure,
+    restyled,
+)
 
 MAX_PANELS = 100
 MAX_HUES = 3 * len(PALETTE)
@@ -177,10 +185,10 @@ class Facets:
             firsts = levels.first_rows(self._codes[role])
             for code, text in enumerate(self.describe(firsts, factors)):
                 if role == "style":
-                    look = {"color": "0.2", "linestyle": DASHES[code]}
+                    look: dict[str, Any] = {"color": "0.2", "linestyle": DASHES[code]}
                 else:
                     look = self._look(code, code if factors == self._factors["style"] else 0)
-                entries.append((text, Line2D([], [], markersize=4.5, **look | key_look)))
+                entries.append((text, Line2D([], [], markersize=4.5, **restyled(look, **key_look))))
         entries += self._keys.items()
         if not entries:
             return

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from sstudy.results.plots.layout import Facets
-from sstudy.results.plots.style import literal
+from sstudy.results.plots.style import literal, restyled
 from sstudy.results.sample import is_incomplete, n_used, replications_note
 
 _SIZE = 4.5
@@ -38,13 +38,13 @@ def draw_points(
     if partial.any():
         point |= {"markerfacecolor": "white", "markersize": _SIZE + 1.5, "zorder": 2.5}
         ax.plot(*(positions[partial], estimate[partial])[order], **point, gid="incomplete")
-        facets.add_key("incomplete", Line2D([], [], **point | {"color": "0.3", "marker": "o"}))
+        facets.add_key("incomplete", Line2D([], [], **restyled(point, color="0.3", marker="o")))
     if empty.any():
         point |= {"marker": "x", "markersize": _SIZE + 1}
         edge = ax.get_yaxis_transform() if horizontal else ax.get_xaxis_transform()
         place = (positions[empty], np.full(empty.sum(), 0.03))[order]
         ax.plot(*place, **point, transform=edge, gid="empty")
-        facets.add_key("no estimate", Line2D([], [], **point | {"color": "0.3"}))
+        facets.add_key("no estimate", Line2D([], [], **restyled(point, color="0.3")))
 
 
 def summary_note(summary: pd.DataFrame, intervals: str, unit: str = "point") -> str:
@@ -66,7 +66,7 @@ def name_incomplete(facets: Facets, ax: Axes, panel: pd.DataFrame) -> None:
     if len(lines) > _NAMED_LINES:
         lines[_NAMED_LINES - 1 :] = [f"and {len(lines) - _NAMED_LINES + 1} more"]
     text = literal("\n".join(["Incomplete:", *lines]))
-    place = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
+    place: dict[str, Any] = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
     ax.text(0.98, 0.03, text, fontsize=7, gid="incomplete", in_layout=False, **place)
 
 

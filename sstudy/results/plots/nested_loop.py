@@ -13,7 +13,7 @@ from sstudy.results import levels
 from sstudy.results.plots import measures as by_measure
 from sstudy.results.plots.layout import Facets, Layout
 from sstudy.results.plots.marks import draw_points, summary_note
-from sstudy.results.plots.style import GUIDE, Figure, literal
+from sstudy.results.plots.style import GUIDE, Figure, literal, restyled
 from sstudy.results.sample import is_incomplete
 
 MAX_STEPS = 2000
@@ -60,7 +60,7 @@ def plot_nested_loop(
             values[:, at] = rows[["estimate", "ci_low", "ci_high"]].to_numpy().T
             estimate, low, high = values.repeat(2, axis=1)
             corners = edges.repeat(2)[1:-1]
-            ax.plot(corners, estimate, **look | {"marker": ""}, linewidth=1.2)
+            ax.plot(corners, estimate, **restyled(look, marker=""), linewidth=1.2)
             ax.fill_between(corners, low, high, color=look["color"], alpha=0.15, linewidth=0)
             partial = is_incomplete(rows)
             draw_points(facets, ax, at[partial] + 0.5, rows[partial], look)

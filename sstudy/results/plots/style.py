@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,10 @@ class Figure(matplotlib.figure.Figure):
         adopt: Any = lambda **_: self  # noqa: E731
         pyplot.figure(FigureClass=adopt)
         pyplot.show()
+
+
+def restyled(look: Mapping[str, Any], **changes: Any) -> dict[str, Any]:
+    return {**look, **changes}
 
 
 def literal(text: object) -> str:

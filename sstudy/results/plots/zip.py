@@ -13,7 +13,7 @@ from sstudy.results import levels
 from sstudy.results.estimator import Estimator
 from sstudy.results.plots.layout import Facets, Layout
 from sstudy.results.plots.marks import name_incomplete, summary_note
-from sstudy.results.plots.style import GUIDE, PALETTE, Figure
+from sstudy.results.plots.style import GUIDE, PALETTE, Figure, restyled
 
 _MAX_INTERVALS = 1000
 _COVERS, _MISSES = PALETTE[5], PALETTE[1]
@@ -48,18 +48,18 @@ def plot_zip(estimator: Estimator, confidence: float, **layout: Unpack[Layout]) 
             100 * (ranks + 0.5) / max(len(own), 1),
             low[shown],
             high[shown],
-            colors=np.where(covers[shown], _COVERS, _MISSES),
+            colors=np.where(covers[shown], _COVERS, _MISSES).tolist(),
             linewidth=np.clip(150 / max(len(shown), 1), 0.4, 1.5),
         )
         ax.axvline(0, color="0.15", linewidth=0.8)
-        ax.axhline(100 * confidence, **GUIDE | {"color": "0.15", "zorder": 3})
+        ax.axhline(100 * confidence, **restyled(GUIDE, color="0.15", zorder=3))
         if len(own):
             ax.axhspan(100 * row["ci_low"], 100 * row["ci_high"], color="0.8", lw=0, zorder=0.8)
         ax.set_ylim(0, 100)
         name_incomplete(facets, ax, panel)
     facets.add_key("covers", Line2D([], [], color=_COVERS))
     facets.add_key("misses", Line2D([], [], color=_MISSES))
-    facets.add_key("nominal", Line2D([], [], **GUIDE | {"color": "0.15"}))
+    facets.add_key("nominal", Line2D([], [], **restyled(GUIDE, color="0.15")))
     facets.add_key("coverage", Patch(color="0.8"))
     note = summary_note(coverage, "Grey: 95% Monte Carlo interval of the coverage.", "panel")
     return facets.finish("Interval \N{MINUS SIGN} true value", "Centile of |z|", note)

@@ -18,12 +18,16 @@ from sstudy_studies.generators.introductory import shifted_lognormal
 from sstudy_studies.summaries import cells, checks, gap
 
 SHIFT = 0.1
+# With the thesis' 1000, even uniform p-values would seldom pass `uniform_under_the_null`.
+NULL_REPLICATIONS = 2500
+DEPARTURE = f"{NULL_REPLICATIONS:,} replications under the null instead of 1,000."
 TESTS = {
     "ks": stats.ks_2samp,
     "mann_whitney": stats.mannwhitneyu,
     "welch": partial(stats.ttest_ind, equal_var=False),
 }
 LABELS = {
+    "method": "Test",
     "ks": "Kolmogorov-Smirnov",
     "mann_whitney": "Mann-Whitney",
     "welch": "Welch",
@@ -47,7 +51,7 @@ def study(scale: Scale, added: Added) -> sstudy.Study:
         compare_samples,
         name="classical-tests",
         grid={"shift": [0, SHIFT], "method": {**TESTS, **added}, "n": [1000, 2000]},
-        replications=20 if scale == "smoke" else 1000,
+        replications=20 if scale == "smoke" else lambda shift: 1000 if shift else NULL_REPLICATIONS,
         paired="method",
         depends_on=[sstudy_studies],
     )
@@ -62,7 +66,9 @@ def rejections(results: sstudy.Results, shift: float, rate: str) -> Iterator[Cel
 
 
 def draw_pvalues(results: sstudy.Results, shift: float) -> matplotlib.figure.Figure:
-    return results.filter(shift=shift).plot_pvalues("pvalue", hue="method", col="n")
+    return results.filter(shift=shift).plot_pvalues(
+        "pvalue", hue="method", col="n", band="pointwise" if shift else "null", labels=LABELS
+    )
 
 
 def uniform_under_the_null(results: sstudy.Results) -> Iterator[Check]:
@@ -77,9 +83,10 @@ def power_grows_with_n(results: sstudy.Results) -> list[Check]:
 
 
 def ranking(results: sstudy.Results) -> Iterator[Check]:
-    power = results.rejection_rate("pvalue", alpha=0.05).query("shift > 0")
     for better, worse in [("ks", "mann_whitney"), ("mann_whitney", "welch")]:
-        yield from checks(gap(power, "method", better, worse), f"power {better} - {worse}", low=0)
+        pair = results.filter(shift=SHIFT, method=[better, worse])
+        lead = pair.differences("pvalue", {"method": worse}, alpha=0.05)
+        yield from checks(lead, f"power {better} - {worse}", low=0)
 
 
 EXPERIMENT = Experiment(
@@ -87,7 +94,11 @@ EXPERIMENT = Experiment(
     study=study,
     accepts="two-sample",
     cpu_minutes={"smoke": 0.02, "laptop": 0.3, "full": 0.3},
-    departures={"smoke": "20 replications instead of 1000."},
+    departures={
+        "smoke": "20 replications instead of 1,000.",
+        "laptop": DEPARTURE,
+        "full": DEPARTURE,
+    },
     items=[
         Table(
             id="table-2",

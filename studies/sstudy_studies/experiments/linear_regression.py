@@ -62,7 +62,13 @@ EXPERIMENT = Experiment(
             id="table-1",
             title="Test R² of linear regressions, with 10 (complete) or 5 (sparse) active features",
             cells=scores,
-            labels={"score": "R²", "lasso": "Lasso", "ols": "Least squares"},
+            labels={
+                "distribution": "Model",
+                "method": "Method",
+                "score": "R²",
+                "lasso": "Lasso",
+                "ols": "Least squares",
+            },
             note="The thesis' caption says mean squared error, but its numbers are R².",
         )
     ],

@@ -41,7 +41,10 @@ def load_addition(text: str) -> Addition:
         raise StudyError(f"--add {text}: {source} has nothing named {name!r}.")
     if hasattr(found, "fit") and not inspect.isclass(found):
         found = partial(clone, found, safe=False)
-    kind = _kind_of(found) if callable(found) else None
+    try:
+        kind = _kind_of(found) if callable(found) else None
+    except Exception as error:
+        raise StudyError(f"--add {text}: inspecting {name} raised {error!r}.") from error
     if kind is None:
         raise StudyError(
             f"--add {text}: cannot tell what {name} is. Give a test called as (x, y) or "
@@ -102,8 +105,9 @@ def _kind_of(call: Callable[..., Any]) -> Kind | None:
 
 
 def _count_data_arguments(call: Callable[..., Any]) -> int:
+    """Count `z` even if it is optional: such a test would run on two samples, meaninglessly."""
     return sum(
-        parameter.default is parameter.empty
+        (parameter.default is parameter.empty or parameter.name == "z")
         and parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
         and parameter.name not in ("rng", "device")
         for parameter in inspect.signature(call).parameters.values()

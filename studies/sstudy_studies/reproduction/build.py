@@ -1,11 +1,12 @@
 """Run the chosen experiments one after another, and write what they give."""
 
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import sstudy
-from sstudy.errors import SstudyError, StudyError
+from sstudy.errors import SstudyError, StoreError
 from sstudy_methods.extras import MissingExtraError, require_extra
 from sstudy_studies.datasets import MissingData
 from sstudy_studies.experiment import Experiment
@@ -21,16 +22,21 @@ def build(experiments: Sequence[Experiment], request: Request, tell: Callable[[s
     except OSError as error:
         raise SstudyError(f"Cannot make the folder {request.out}: {error.strerror}.") from None
     started = time.monotonic()
-    made: list[Made] = []
+    made = {
+        item.id: not_made(item, "The command has not reached it.")
+        for experiment in experiments
+        for item in experiment.items
+    }
     for experiment in experiments:
-        remaining = _after(time.monotonic() - started, request)
-        for one in _make_items(experiment, remaining):
-            made.append(one)
+        for one in _make_items(experiment, _after(time.monotonic() - started, request)):
+            made[one.item.id] = one
             state = one.problem or ("" if one.comparisons else "written")
             verdicts = tally(one.comparisons) if one.is_written else ""
             tell(f"{one.item.id}: {'. '.join(filter(None, [verdicts, state]))}")
-    tell(f"Wrote {write_report(made, request)}.")
-    if unfinished := [one.item.id for one in made if one.problem]:
+        # After every experiment, so that a run that is killed leaves a page too.
+        page = write_report(list(made.values()), request)
+    tell(f"Wrote {page}.")
+    if unfinished := [name for name, one in made.items() if one.problem]:
         tell(f"Not complete: {', '.join(unfinished)}.")
     return not unfinished
 
@@ -46,10 +52,13 @@ def _after(seconds: float, request: Request) -> Request:
 def _make_items(experiment: Experiment, request: Request) -> Iterator[Made]:
     try:
         evidence = _gather(experiment, request)
-    except (MissingData, MissingExtraError, StudyError) as error:
-        yield from (not_made(item, str(error)) for item in experiment.items)
+        progress = Progress.of(evidence.shown) if evidence else None
+    except StoreError:
+        raise  # Every other experiment needs the store too.
+    except Exception as error:
+        why = _explain(error)
+        yield from (not_made(item, why) for item in experiment.items)
         return
-    progress = Progress.of(evidence.shown) if evidence else None
     for item in experiment.items:
         if progress and not progress.n_done:
             yield not_made(item, f"No results: {progress}.")
@@ -57,10 +66,19 @@ def _make_items(experiment: Experiment, request: Request) -> Iterator[Made]:
         try:
             yield make(item, evidence, request.out)
         except Exception as error:
-            if progress is None or progress.is_complete:
-                raise
             # Experiments are written for their whole grid.
-            yield not_made(item, f"Too few results: {progress} ({error!r:.200}).")
+            if progress and not progress.is_complete:
+                yield not_made(item, f"Too few results: {progress} ({error!r:.200}).")
+            else:
+                yield not_made(item, _explain(error))
+
+
+def _explain(error: Exception) -> str:
+    """Return the message of a foreseen error. Any other is a bug, so show where it arose."""
+    if isinstance(error, SstudyError | MissingData | MissingExtraError):
+        return str(error)
+    traceback.print_exception(error)
+    return f"Failed with {error!r:.300}."
 
 
 def _gather(experiment: Experiment, request: Request) -> Evidence | None:

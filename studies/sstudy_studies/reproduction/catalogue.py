@@ -13,17 +13,23 @@ from sstudy_studies import experiments
 from sstudy_studies.experiment import Experiment, Item
 
 
-def discover() -> list[Experiment]:
-    """Return the experiments at the top level of each module, the paper's first."""
+def discover() -> tuple[list[Experiment], list[str]]:
+    """Return the experiments, the paper's first, and a message for each module that is broken."""
     found: list[Experiment] = []
+    broken = []
     for module in pkgutil.iter_modules(experiments.__path__, f"{experiments.__name__}."):
-        for value in vars(importlib.import_module(module.name)).values():
+        try:
+            values = vars(importlib.import_module(module.name)).values()
+        except Exception as error:
+            broken.append(f"Importing {module.name} raised {error!r}; its items are left out.")
+            continue
+        for value in values:
             members = value if isinstance(value, list | tuple) else [value]
             found += [new for new in members if isinstance(new, Experiment) and new not in found]
     names = Counter(name for experiment in found for name in _names(experiment))
     if repeated := [name for name, count in names.items() if count > 1]:
         raise StudyError(f"Two experiments use the name {repeated[0]!r}.")
-    return sorted(found, key=lambda one: (not one.in_paper, min(map(position, one.items))))
+    return sorted(found, key=lambda one: (not one.in_paper, min(map(position, one.items)))), broken
 
 
 def select(catalogue: Sequence[Experiment], names: Sequence[str]) -> list[Experiment]:

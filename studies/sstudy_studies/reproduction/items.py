@@ -1,6 +1,5 @@
 """Make one table or figure: its files, and the verdicts on its numbers and claims."""
 
-import io
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,8 +14,6 @@ from sstudy_studies.reproduction.printed import printed_numbers
 from sstudy_studies.reproduction.request import Progress
 from sstudy_studies.reproduction.tables import save_table
 from sstudy_studies.reproduction.verdicts import Comparison, Verdict, compare_numbers, judge_claim
-
-_PAGE_DPI = 110
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,10 +67,8 @@ def make(item: Table | Figure, evidence: Evidence | None, out: Path) -> Made:
             notes = [note for note in (item.note, departure, problem) if note]
             table, png = save_table(item, cells, notes, out / item.id), None
         else:
-            figure = item.draw(*arguments)
-            save_figure(figure, out / item.id)
-            figure.savefig(image := io.BytesIO(), dpi=_PAGE_DPI, bbox_inches="tight")
-            cells, table, png = [], None, image.getvalue()
+            image, _ = save_figure(item.draw(*arguments), out / item.id)
+            cells, table, png = [], None, image.read_bytes()
     numbers = compare_numbers(printed_numbers(item.id), cells, problem or "Not run at this scale.")
     comparisons = [*numbers, *claims]
     if evidence and evidence.doubt:
@@ -89,16 +84,19 @@ def make(item: Table | Figure, evidence: Evidence | None, out: Path) -> Made:
 
 
 def _judge(claim: Claim, evidence: Evidence | None) -> Comparison:
+    is_complete = not evidence or Progress.of(evidence.bundled).is_complete
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", IncompleteWarning)
         try:
             checks = list(claim.checks(*([evidence.bundled] if evidence else [])))
         except NotComparable as error:
             return Comparison(claim=claim.text, verdict=Verdict.NOT_COMPARABLE, reason=str(error))
+        except Exception:
+            if is_complete:
+                raise
+            checks = []  # They are written for the whole grid; the item can be drawn mid-run.
     judged = judge_claim(claim.text, checks)
     # What has finished first, or has not failed, need not be typical.
-    if any(issubclass(warning.category, IncompleteWarning) for warning in caught) or (
-        evidence and not Progress.of(evidence.bundled).is_complete
-    ):
+    if not is_complete or any(issubclass(one.category, IncompleteWarning) for one in caught):
         return judged.in_doubt("Some replications are missing.")
     return judged

@@ -5,6 +5,7 @@ two sample comparison and density estimation using neural networks*, doctoral th
 """
 
 import csv
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,7 +26,6 @@ class Printed:
 
 def printed_numbers(item_id: str) -> list[Printed]:
     """Return the numbers of a table such as "table-2"; other items have none."""
-    text = resources.files(__package__).joinpath("published.csv").read_text(encoding="utf-8")
     return [
         Printed(
             row=dict(pair.split("=") for pair in line["row_keys"].split(";")),
@@ -34,7 +34,7 @@ def printed_numbers(item_id: str) -> list[Printed]:
             se=float(line["se"]) if line["se"] else None,
             rounding=_rounding(line["value"]),
         )
-        for line in csv.DictReader(text.splitlines())
+        for line in _lines()
         if f"table-{line['table']}" == item_id
     ]
 
@@ -42,6 +42,12 @@ def printed_numbers(item_id: str) -> list[Printed]:
 def address(row: Mapping[str, Any], column: str) -> tuple[frozenset[tuple[str, str]], str]:
     """Return what identifies a cell, whatever the order and types of its keys."""
     return frozenset((key, str(level)) for key, level in row.items()), column
+
+
+@functools.cache
+def _lines() -> list[dict[str, str]]:
+    text = resources.files(__package__).joinpath("published.csv").read_text(encoding="utf-8")
+    return list(csv.DictReader(text.splitlines()))
 
 
 def _rounding(text: str) -> float:

@@ -57,7 +57,9 @@ def save_table(table: Table, cells: Sequence[Cell], notes: Sequence[str], stem: 
 
 
 def _column_of(cell: Cell, table: Table) -> tuple[Any, ...]:
-    return (cell.column, cell.row[table.across]) if table.across in cell.row else (cell.column,)
+    if table.across is None or table.across not in cell.row:
+        return (cell.column,)
+    return cell.column, cell.row[table.across]
 
 
 def _present(value: Any) -> Any:
@@ -81,5 +83,5 @@ def _legend(cells: Sequence[Cell]) -> list[str]:
         basis = f", from {extent} replications" if counts else ""
         notes.append(f"Monte Carlo standard errors in parentheses{basis}.")
     if any(cell.n_missing for cell in cells):
-        notes.append("* Some replications failed or gave no value, and are left out.")
+        notes.append("* Leaves out replications that failed, gave no value or have not run.")
     return notes

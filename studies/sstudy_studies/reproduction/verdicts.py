@@ -114,7 +114,7 @@ def _compare(number: Printed, cell: Cell | None, why_absent: str) -> Comparison:
     if math.isnan(target) or isinstance(cell.value, str):
         return judged(Verdict.NOT_COMPARABLE, "One side has no number here.")
     if cell.n_missing:
-        return judged(Verdict.INCONCLUSIVE, f"{cell.n_missing} replications gave no value.")
+        return judged(Verdict.INCONCLUSIVE, f"Replications missing: {cell.n_missing:,}.")
     distance = max(0.0, abs(cell.value - target) - number.rounding)
     if cell.mcse is None and their_se is None:
         return judged(Verdict.DIFFERS if distance else Verdict.AGREES, "Compared exactly.")
