@@ -14,11 +14,14 @@ from sstudy_methods.neural.noise import Noise
 from sstudy_methods.neural.settings import Architecture, Initialisation
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "elu": functional.elu,
-    "relu": torch.relu,
+    "elu": functional.elu_,
+    "relu": torch.relu_,
     "silu": functional.silu,
-    "tanh": torch.tanh,
+    "tanh": torch.tanh_,
 }
+_EPSILON = 1e-5
+_MOMENTUM = 0.1
+_FEW_OUTPUTS = 64
 
 
 class StackedMLP(nn.Module):
@@ -47,7 +50,10 @@ class StackedMLP(nn.Module):
 
     def forward(self, inputs: Tensor, noise: Noise | None = None) -> Tensor:
         hidden = self.features(inputs, noise)
-        return self.output(hidden).to(self.output.weight.dtype)
+        # The gradient must come back in the layout of `hidden`, or every pass over it is slow.
+        by_rows = hidden.is_contiguous() or self.output.weight.shape[1] > _FEW_OUTPUTS
+        outputs = self.output(hidden) if by_rows else self.output.by_columns(hidden.mT).mT
+        return outputs.to(self.output.weight.dtype)
 
     def features(self, inputs: Tensor, noise: Noise | None = None) -> Tensor:
         """Return the last hidden layer, of shape (members, rows, width)."""
@@ -58,7 +64,7 @@ class StackedMLP(nn.Module):
                 hidden = activation(norm(layer(hidden)))
                 hidden = self._drop(hidden, noise)
             else:
-                # With rows innermost, the stack is one call to torch's own batch norm,
+                # With rows innermost, batch norm is one call for the whole stack,
                 # and narrow layers still fill the processor's vector registers.
                 hidden = norm(activation(layer.by_columns(hidden.mT)))  # type: ignore[operator]
                 hidden = self._drop(hidden, noise).mT
@@ -117,14 +123,28 @@ class StackedBatchNorm(nn.Module):
         self.register_buffer("running_var", ones)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return functional.batch_norm(
-            inputs.reshape(1, -1, inputs.shape[-1]),
-            self.running_mean.view(-1),
-            self.running_var.view(-1),
-            self.weight.flatten().contiguous(),
-            self.bias.flatten().contiguous(),
-            self.training,
-        ).view(inputs.shape)
+        if not self.training:
+            scale = self.weight * (self.running_var + _EPSILON).rsqrt()
+            shift = self.bias - self.running_mean * scale
+            return torch.addcmul(shift[..., None], inputs, scale[..., None])
+        n_units, n_rows = self.weight.numel(), inputs.shape[-1]
+        weight, bias = (part.flatten().to(inputs.dtype) for part in (self.weight, self.bias))
+        # With a group for each unit this is batch norm, by a kernel several times as fast.
+        outputs, mean, precision = torch.native_group_norm(
+            inputs.reshape(1, n_units, n_rows),
+            weight.contiguous(),
+            bias.contiguous(),
+            1,
+            n_units,
+            n_rows,
+            n_units,
+            _EPSILON,
+        )
+        with torch.no_grad():
+            variance = (precision.float().pow(-2) - _EPSILON) * (n_rows / max(n_rows - 1, 1))
+            self.running_mean.lerp_(mean.float().view_as(self.bias), _MOMENTUM)
+            self.running_var.lerp_(variance.view_as(self.bias), _MOMENTUM)
+        return outputs.view(inputs.shape)
 
 
 class StackedLayerNorm(nn.Module):
