@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from pandas.api import types
-from scipy import sparse
+from scipy import sparse, special, stats
 
 # Text with more distinct values than this, most of them seen once, is no factor.
 _MOST_SINGLETON_LEVELS = 20
@@ -88,6 +88,16 @@ class Standardiser:
 def standardise(values: np.ndarray) -> np.ndarray:
     """Return a vector or the columns of a matrix with mean 0 and variance 1, or all 0."""
     return Standardiser.fit(values).transform(values)
+
+
+def normal_scores(values: np.ndarray) -> np.ndarray:
+    """Return the normal quantile of each value's rank in its column. Ties share a score."""
+    scores = np.empty(values.shape)
+    # `rankdata` takes several times its input's memory.
+    for start in range(0, values.shape[1], 256):
+        ranks = stats.rankdata(values[:, start : start + 256], axis=0)
+        scores[:, start : start + 256] = special.ndtri((ranks - 0.5) / len(values))
+    return scores
 
 
 def as_matrix(data: Any, name: str) -> np.ndarray:
