@@ -1,0 +1,161 @@
+"""The default regression on z: least squares on terms chosen to predict x or y.
+
+Taking both residuals from one set of terms (double selection; Belloni, Chernozhukov and Hansen,
+2014) leaves in their covariance only the product of what each regression misses.
+"""
+
+import numpy as np
+
+from sstudy_methods.independence.problem import is_binary
+from sstudy_methods.independence.projection import NEGLIGIBLE, Projection, squared_lengths
+from sstudy_methods.inputs import standardise
+
+MIN_FREEDOM = 10
+_MOST_DEGREE = 24
+_MOST_CURVES = 300
+_MOST_ROUTINE_TERMS = 60
+_MOST_CHOSEN_TERMS = 150
+_MOST_FACTORS = 120
+_SHORTLIST = 24
+_INDEX_DEGREE = 5
+
+
+def adjust_for(z: np.ndarray, targets: np.ndarray) -> Projection:
+    """Return a projection on functions of the standardised `z` that predict `targets`.
+
+    It always holds a constant and z itself, then as many low-order terms as the rows afford.
+    Higher degrees, products of terms, and curves in a target's fitted index are added for as
+    long as one of them explains more of a target than chance would.
+    """
+    n_rows = len(z)
+    projection = adjust_linearly(z)
+    if not z.size:
+        return projection
+    curved = z[:, ~is_binary(z)]
+    degree = min(max(_MOST_CURVES // max(curved.shape[1], 1), 3), _MOST_DEGREE)
+    curves = _polynomials(curved, degree)
+    indices = projection.fitted(targets)
+    projection = projection.extended(_routine_terms(z, curved, curves, projection.freedom))
+    singles = [curved**2, curved * curved**2, *curves]
+    if z.shape[1] > 1:
+        singles += _polynomials(standardise(indices), _INDEX_DEGREE)
+    n_degrees = _MOST_FACTORS // z.shape[1] - 1
+    factors = np.column_stack([z, *curves[: np.clip(n_degrees, 0, 4)]])
+    limit = projection.rank + min(projection.freedom // 4, n_rows // 5, _MOST_CHOSEN_TERMS)
+    return _select(projection, np.column_stack(singles), factors, targets, limit)
+
+
+def adjust_linearly(z: np.ndarray) -> Projection:
+    projection = Projection.on(z)
+    if projection.freedom < MIN_FREEDOM:
+        raise ValueError(
+            f"z has {z.shape[1]} columns (counting a factor's levels) for {len(z)} rows, and "
+            f"regressing on it needs {MIN_FREEDOM + 1} more rows than columns. Use fewer columns, "
+            "or sm.gcm with a regularised learner such as LassoCV()."
+        )
+    return projection
+
+
+def _polynomials(columns: np.ndarray, degree: int) -> list[np.ndarray]:
+    """Return each column's orthonormal polynomials of degrees 1 to `degree`, a matrix a degree."""
+    centred = columns - np.median(columns, axis=0)
+    spread = np.abs(centred).mean(axis=0)
+    # The inverse hyperbolic sine draws tails in, so that outliers don't use up the degrees.
+    tamed = np.arcsinh(centred / np.where(spread > 0, spread, 1))
+    previous, current = np.zeros_like(tamed), np.ones_like(tamed)
+    length = np.zeros(columns.shape[1])
+    polynomials = []
+    for _ in range(degree):
+        following = tamed * current - length * previous
+        following -= np.einsum("ij,ij->j", following, current) / len(tamed) * current
+        length = np.sqrt(squared_lengths(following) / len(tamed))
+        # A column with k values has no polynomial of degree k.
+        length[length < np.sqrt(NEGLIGIBLE)] = 0
+        previous, current = current, following / np.where(length > 0, length, np.inf)
+        polynomials.append(current)
+    return polynomials
+
+
+def _routine_terms(
+    z: np.ndarray, curved: np.ndarray, curves: list[np.ndarray], freedom: int
+) -> np.ndarray:
+    """Return the terms that are cheap enough to keep without evidence."""
+    n_columns = z.shape[1]
+    tiers = [curved**2]
+    if n_columns * (n_columns - 1) // 2 <= _MOST_ROUTINE_TERMS // 2:
+        first, second = np.triu_indices(n_columns, 1)
+        tiers.append(z[:, first] * z[:, second])
+    tiers += curves[: round(len(z) ** 0.25)]
+    affordable = np.cumsum([tier.shape[1] for tier in tiers]) <= min(
+        freedom // 10, _MOST_ROUTINE_TERMS
+    )
+    return np.column_stack([z[:, :0], *tiers[: np.count_nonzero(affordable)]])
+
+
+def _select(
+    projection: Projection,
+    singles: np.ndarray,
+    factors: np.ndarray,
+    targets: np.ndarray,
+    limit: int,
+) -> Projection:
+    """Add terms in rounds; those of one round may be multiplied by `factors` in the next."""
+    parents = factors
+    while projection.rank < limit:
+        products = _promising_products(parents, factors, projection.residuals(targets))
+        candidates = np.column_stack([singles, products])
+        # The largest of m squared t statistics is about 2 log m under pure noise.
+        n_rivals = np.repeat(
+            [singles.shape[1], parents.shape[1] * factors.shape[1]],
+            [singles.shape[1], products.shape[1]],
+        )
+        hurdles = 2 * np.log((n_rivals + 10) * targets.shape[1])
+        projection, chosen = _forward_steps(projection, candidates, hurdles, targets, limit)
+        if not chosen:
+            break
+        parents = np.column_stack([parents, standardise(candidates[:, chosen])])
+    return projection
+
+
+def _promising_products(
+    parents: np.ndarray, factors: np.ndarray, residuals: np.ndarray
+) -> np.ndarray:
+    """Return the products of a parent and a factor that are most correlated with a residual."""
+    lengths = (parents**2).T @ factors**2 + NEGLIGIBLE
+    gains = np.zeros_like(lengths)
+    for residual in standardise(residuals).T:
+        gains = np.maximum(gains, (parents.T @ (factors * residual[:, None])) ** 2 / lengths)
+    # The first parents are the factors, whose products would otherwise be listed twice.
+    gains[np.triu_indices(factors.shape[1], 1)] = 0
+    best = np.argsort(-gains, axis=None)[:_SHORTLIST]
+    parent, factor = np.unravel_index(best, gains.shape)
+    return parents[:, parent] * factors[:, factor]
+
+
+def _forward_steps(
+    projection: Projection,
+    candidates: np.ndarray,
+    hurdles: np.ndarray,
+    targets: np.ndarray,
+    limit: int,
+) -> tuple[Projection, list[int]]:
+    """Add the candidate whose squared t statistic clears its hurdle by most, until none does."""
+    whole = squared_lengths(candidates)
+    left = whole - squared_lengths(projection.basis.T @ candidates)
+    residuals = projection.residuals(targets)
+    scores = candidates.T @ residuals
+    chosen: list[int] = []
+    while projection.rank < limit:
+        noise = squared_lengths(residuals) / projection.freedom + NEGLIGIBLE**2
+        gains = (scores**2 / noise).max(axis=1) / np.where(left > NEGLIGIBLE * whole, left, np.inf)
+        best = int(np.argmax(gains - hurdles))
+        if gains[best] <= hurdles[best]:
+            break
+        chosen.append(best)
+        projection = projection.extended(candidates[:, [best]])
+        direction = projection.basis[:, -1]
+        overlaps, explained = direction @ candidates, direction @ residuals
+        left -= overlaps**2
+        scores -= np.outer(overlaps, explained)
+        residuals = residuals - np.outer(direction, explained)
+    return projection, chosen

@@ -1,0 +1,139 @@
+"""Kernel tests, which see any kind of dependence but need z to have few columns."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg, special
+from scipy.spatial import distance
+
+from sstudy_methods.independence.covariance import product_moments
+from sstudy_methods.independence.problem import NO_EVIDENCE, Problem
+from sstudy_methods.independence.projection import NEGLIGIBLE, Projection, squared_lengths
+from sstudy_methods.inputs import require_count, standardise
+from sstudy_methods.randomness import RngLike, as_generator
+from sstudy_methods.result import TestResult
+
+KCI_MOST_ROWS = 5000
+_KCI_RIDGE = 1e-3
+_KERNEL_TOLERANCE = 1e-10
+_RCOT_RIDGE = 1e-10
+_BANDWIDTH_ROWS = 500
+
+
+def kci(x: Any, y: Any, z: Any, *, rng: RngLike = None) -> TestResult:
+    """Test conditional independence with Gaussian kernels, for up to 5000 rows.
+
+    This is KCI (Zhang, Peters, Janzing and Schölkopf, 2011) with its authors' bandwidths and gamma
+    approximation, as in causal-learn. Memory grows with the square of the rows; for more, use
+    `rcot`. The test draws nothing, and takes `rng` only to be called like the others.
+
+    **Assumption.** Rows are independent, and z has so few columns (about five or fewer) and such
+    light tails that a kernel ridge regression at a fixed bandwidth removes its effect.
+    """
+    problem = Problem.of(x, y, z)
+    n_rows = problem.n_rows
+    if n_rows > KCI_MOST_ROWS:
+        raise ValueError(
+            f"kci takes at most {KCI_MOST_ROWS} rows, since its memory grows with their square; "
+            f"got {n_rows}. Use sm.rcot, which approximates it, or a random subset."
+        )
+    if problem.is_trivial:
+        return NO_EVIDENCE
+    width = 1.2 if n_rows < 200 else 0.7 if n_rows < 1200 else 0.4
+    # The published widths are for columns scaled by their sample standard deviation.
+    bandwidth = width * np.sqrt(max(problem.z.shape[1], 1) * n_rows / (n_rows - 1))
+    given = _kernel_features(problem.z / bandwidth)
+    ridged = linalg.cho_factor(given.T @ given + _KCI_RIDGE * np.eye(given.shape[1]))
+
+    def residual_kernel(values: np.ndarray) -> np.ndarray:
+        features = _kernel_features(values / bandwidth)
+        features -= given @ linalg.cho_solve(ridged, given.T @ features)
+        return features @ features.T
+
+    product = residual_kernel(np.hstack([problem.x, problem.z / 2]))
+    product *= residual_kernel(problem.y)
+    statistic, mean, variance = product.sum(), np.trace(product), 2 * np.vdot(product, product)
+    pvalue = special.gammaincc(mean**2 / variance, max(statistic, 0) * mean / variance)
+    return TestResult(statistic=statistic, pvalue=pvalue)
+
+
+def rcot(
+    x: Any,
+    y: Any,
+    z: Any,
+    *,
+    n_features: int = 5,
+    n_z_features: int = 100,
+    rng: RngLike = None,
+) -> TestResult:
+    """Approximate `kci` with random Fourier features, in time linear in the rows.
+
+    This is RCoT (Strobl, Zhang and Visweswaran, 2019), with the Hall-Buckley-Eagleson null. Unlike
+    the original it allows for the regression's leverage, which matters with few rows.
+
+    **Assumption.** Rows are independent, and z has so few columns (about five or fewer) that its
+    random features span its effect on those of x or of y.
+
+    Parameters
+    ----------
+    n_features
+        The number of random features of x, and of y.
+    n_z_features
+        The number for z. At most one for every four rows is used.
+    """
+    require_count("n_features", n_features)
+    require_count("n_z_features", n_z_features)
+    generator = as_generator(rng)
+    problem = Problem.of(x, y, z)
+    if problem.is_trivial:
+        return NO_EVIDENCE
+    given = _fourier_features(problem.z, min(n_z_features, problem.n_rows // 4), generator)
+    variances, axes = np.linalg.eigh(given.T @ given / problem.n_rows)
+    projection = Projection.on(given @ axes[:, variances > _RCOT_RIDGE])
+    first, second = (
+        projection.residuals(_fourier_features(values, n_features, generator))
+        for values in (problem.x, problem.y)
+    )
+    total, covariance = product_moments(first, second, projection.leverage)
+    if not covariance.any():
+        return NO_EVIDENCE
+    statistic = total @ total / problem.n_rows
+    weights = np.linalg.eigvalsh(covariance / problem.n_rows)
+    return TestResult(statistic=statistic, pvalue=weighted_chi2_tail(statistic, weights))
+
+
+def weighted_chi2_tail(value: float, weights: np.ndarray) -> float:
+    """Return P(sum of weights times squared normals > value), matching three cumulants."""
+    mean, variance, third = np.sum(weights), 2 * np.sum(weights**2), 8 * np.sum(weights**3)
+    freedom = 8 * variance**3 / third**2
+    shifted = freedom + (value - mean) * np.sqrt(2 * freedom / variance)
+    return float(special.chdtrc(freedom, max(shifted, 0)))
+
+
+def _kernel_features(values: np.ndarray) -> np.ndarray:
+    """Return centred features whose inner products are the centred Gaussian kernel's.
+
+    In few dimensions the kernel matrix has low rank, and a pivoted Cholesky stops early.
+    """
+    kernel = values @ values.T
+    halves = squared_lengths(values.T) / 2
+    kernel -= halves
+    kernel -= halves[:, None]
+    np.exp(kernel, out=kernel)
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(
+        kernel.T, tol=_KERNEL_TOLERANCE, lower=1, overwrite_a=1
+    )
+    features = np.tril(factor[:, :rank])[np.argsort(pivots)]
+    return features - features.mean(axis=0)
+
+
+def _fourier_features(values: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    if not values.size:
+        return values
+    # Rows may come sorted, so the first ones need not show the spread.
+    rows = rng.choice(len(values), min(len(values), _BANDWIDTH_ROWS), replace=False)
+    distances = distance.pdist(values[rows])
+    distances = distances[distances > NEGLIGIBLE]
+    bandwidth = np.median(distances) if distances.size else 1.0
+    frequencies = rng.normal(size=(values.shape[1], count)) / bandwidth
+    return standardise(np.cos(values @ frequencies + rng.uniform(0, 2 * np.pi, count)))

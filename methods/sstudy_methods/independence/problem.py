@@ -1,0 +1,81 @@
+"""The arguments of a conditional-independence test, checked and turned into matrices."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sstudy_methods.inputs import Encoding, Standardiser, require_rows
+from sstudy_methods.result import TestResult
+
+MIN_ROWS = 20
+NO_EVIDENCE = TestResult(statistic=0, pvalue=1)
+
+
+@dataclass(frozen=True)
+class Block:
+    """An argument's varying columns at mean 0 and variance 1, and the way back to its units."""
+
+    values: np.ndarray
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, data: Any, name: str) -> Self:
+        encoding = Encoding.fit(data, name)
+        matrix = encoding.transform(data, name)
+        if not encoding.is_numeric:
+            # A factor's first indicator is one minus the sum of the others.
+            is_factor = np.array([levels is not None for levels in encoding.levels])
+            is_first = np.diff(encoding.sources, prepend=-1) > 0
+            matrix = matrix[:, ~(is_first & is_factor[encoding.sources])]
+        scaler = Standardiser.fit(matrix)
+        kept = scaler.varies
+        return cls(scaler.transform(matrix)[:, kept], scaler.mean[kept], scaler.scale[kept])
+
+    def in_own_units(self, values: np.ndarray) -> np.ndarray:
+        return values * self.scale + self.mean
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Is `x` independent of `y` given `z`? Each is a standardised (rows, columns) matrix."""
+
+    blocks: tuple[Block, Block, Block]
+
+    @classmethod
+    def of(cls, x: Any, y: Any, z: Any) -> Self:
+        given = {"x": x, "y": y} | ({} if z is None else {"z": z})
+        for name in ("x", "y"):
+            if np.ndim(given[name]) == 2 and np.shape(given[name])[1] == 0:
+                raise ValueError(f"{name} has no columns.")
+        blocks = {name: Block.of(data, name) for name, data in given.items()}
+        require_rows(MIN_ROWS, **{name: block.values for name, block in blocks.items()})
+        nothing = Block(blocks["x"].values[:, :0], np.zeros(0), np.ones(0))
+        return cls((blocks["x"], blocks["y"], blocks.get("z", nothing)))
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.blocks[0].values
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.blocks[1].values
+
+    @property
+    def z(self) -> np.ndarray:
+        return self.blocks[2].values
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.x)
+
+    @property
+    def is_trivial(self) -> bool:
+        """Whether x or y is constant, and so independent of everything."""
+        return not (self.x.size and self.y.size)
+
+
+def is_binary(values: np.ndarray) -> np.ndarray:
+    """Return whether each column takes at most two values."""
+    return ((values == values.min(axis=0)) | (values == values.max(axis=0))).all(axis=0)
