@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -37,6 +38,8 @@ def _plain(value: Any) -> Any:
 def _values(column: pd.Series) -> list[Any]:
     if column.dtype == object:
         return [_plain(value) for value in column.tolist()]
+    if _is_numeric(column):
+        return column.tolist()
     return column.to_numpy(dtype=object, na_value=None).tolist()
 
 
@@ -60,8 +63,20 @@ def _write_csv(frame: pd.DataFrame, path: Path) -> None:
             file.write("\n".join(map(",".join, zip(*fields, strict=True))) + "\n")
 
 
-def _fields(column: pd.Series) -> Iterator[str]:
-    return map(repr, column.tolist()) if _is_numeric(column) else map(_field, _values(column))
+def _fields(column: pd.Series) -> list[str]:
+    if column.dtype == object:
+        return [_field(value) for value in _values(column)]
+    if column.dtype == np.float64:
+        # The same digits as `repr`, ten times as fast.
+        values = np.ascontiguousarray(column)
+        fields = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY).decode()[1:-1].split(",")
+        for row in np.flatnonzero(~np.isfinite(values)):
+            fields[row] = str(values[row])
+        return fields
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return np.array([_field(value) for value in _values(pd.Series(distinct))], object)[
+        codes
+    ].tolist()
 
 
 def _field(value: object) -> str:

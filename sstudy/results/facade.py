@@ -288,8 +288,8 @@ class Results:
         from sstudy.results.plots import plot_estimates
 
         rates = self.rejection_rate(output, alpha, confidence=confidence)
-        defaults = {"ylabel": f"Rejection rate at {alpha:g}", "guide": alpha, "ylim": (-0.03, 1.03)}
-        options = defaults | options
+        ylabel = f"Rejection rate at {alpha:g}"
+        options = {"ylabel": ylabel, "guide": alpha, "ylim": (-0.03, 1.03), **options}
         return plot_estimates(rates, x, confidence=confidence, **options)
 
     def plot_pvalues(

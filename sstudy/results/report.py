@@ -18,7 +18,7 @@ from sstudy.results.messages import listing, require_probability
 from sstudy.results.pivot import estimates, stub
 from sstudy.results.plots import Figure
 from sstudy.results.report_plots import Arrangement
-from sstudy.results.sample import Shortfall, is_incomplete
+from sstudy.results.sample import Sample, Shortfall, is_incomplete
 from sstudy.results.table import Table
 from sstudy.study_data import StudyData
 
@@ -97,7 +97,8 @@ def _sections(
         title = f"{output}: {'share of True' if outputs.is_flag(data, output) else 'mean'}"
         means = summaries.summary(data, [output], 0.95).drop(columns="output")
         figure = None if output in tests else arrangement.estimates(means, ylabel=str(output))
-        yield _section(title, means, {title: figure})
+        spread = arrangement.values(Sample(data, outputs.numbers(data, output)), output)
+        yield _section(title, means, {title: figure, f"{output}: histogram": spread})
 
 
 def _section(title: str, summary: pd.DataFrame, figures: dict[str, Figure | None]) -> Section:

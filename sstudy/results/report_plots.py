@@ -7,12 +7,21 @@ from typing import Any
 import pandas as pd
 
 from sstudy.results import levels
-from sstudy.results.plots import PALETTE, Figure, plot_estimates, plot_nested_loop
+from sstudy.results.plots import (
+    PALETTE,
+    Figure,
+    literal,
+    new_figure,
+    plot_estimates,
+    plot_nested_loop,
+)
 from sstudy.results.plots.ecdf import plot_ecdf
+from sstudy.results.plots.estimates import plot_margins
 from sstudy.results.sample import Sample
 from sstudy.study_data import StudyData
 
 _MAX_PANELS, _MAX_POINTS, _MAX_NAMED_POINTS, _MAX_STEPS = 12, 200, 12, 400
+_N_BINS = 40
 
 
 class Arrangement:
@@ -52,11 +61,20 @@ class Arrangement:
         hue, rest = self._split(self._varying)
         if rest and self._n_combinations(rest) <= _MAX_STEPS:
             return plot_nested_loop(summary, rest, hue=hue, **options)
-        return None
+        return plot_margins(summary, self._varying[:_MAX_PANELS], **options)
+
+    def values(self, sample: Sample, name: str) -> Figure | None:
+        """With one configuration there is nothing to compare, so show its values."""
+        if self._varying or not len(sample.values):
+            return None
+        figure, axes = new_figure()
+        axes[0, 0].hist(sample.values, bins=_N_BINS)
+        axes[0, 0].set(xlabel=literal(name), ylabel="Replications")
+        return figure
 
     def ecdf(self, sample: Sample) -> Figure | None:
         hue, rest = self._split(self._varying)
-        if self._n_combinations(rest) > _MAX_PANELS:
+        if self._n_combinations(rest) > 2 * _MAX_PANELS:
             return None
         layout = self._panels(rest)
         return plot_ecdf(sample, band="null", confidence=0.95, up_to=1, hue=hue, **layout)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from sstudy.errors import StudyError
 from sstudy.results.escaping import csv_text, latex_text, markdown_text
 from sstudy.results.files import PathLike, suffix_of, write_text
+from sstudy.results.latex import latex_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -110,29 +111,18 @@ class Table:
         return "\n\n".join(filter(None, blocks)) + "\n"
 
     def to_latex(self) -> str:
-        r"""Return a `table` environment; the document needs \usepackage{booktabs}."""
-        header, *body = (
-            " & ".join(line) + r" \\"
-            for line in self._lines(latex_text, lambda text: text.replace("-", "$-$"))
+        r"""Return a `table` environment; the document needs \usepackage{booktabs}.
+
+        A wide table gets smaller type, and a long one goes on over several pages.
+        """
+        lines = self._lines(latex_text, lambda text: text.replace("-", "$-$"))
+        return latex_table(
+            lines,
+            alignment="".join("r" if right else "l" for right in self._right_aligned()),
+            n_characters=sum(self._widths()),
+            caption=latex_text(self.caption),
+            notes=" ".join(map(latex_text, self.notes)),
         )
-        alignment = "".join("r" if right else "l" for right in self._right_aligned())
-        notes = " ".join(map(latex_text, self.notes))
-        lines = [
-            r"% Needs \usepackage{booktabs}",
-            r"\begin{table}[htbp]",
-            r"\centering",
-            rf"\caption{{{latex_text(self.caption)}}}" if self.caption else "",
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}",
-            rf"\par\smallskip{{\footnotesize {notes}\par}}" if notes else "",
-            r"\end{table}",
-        ]
-        return "\n".join(filter(None, lines)) + "\n"
 
     def to_html(self) -> str:
         classes = [' class="number"' if right else "" for right in self._right_aligned()]
@@ -161,13 +151,11 @@ class Table:
         return [self.write(f"{stem}{suffix}") for suffix in _SUFFIXES]
 
     def __repr__(self) -> str:
-        lines = self._lines(str, str)
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        pads = [str.rjust if right else str.ljust for right in self._right_aligned()]
-        grid = [
-            "  ".join(pad(*cell) for pad, *cell in zip(pads, line, widths, strict=True)).rstrip()
-            for line in lines
+        fields = [
+            f"{{:{'>' if right else '<'}{width}}}"
+            for right, width in zip(self._right_aligned(), self._widths(), strict=True)
         ]
+        grid = ["  ".join(fields).format(*line).rstrip() for line in self._lines(str, str)]
         return "\n".join(filter(None, [self.caption, *grid, *self.notes]))
 
     _repr_html_ = to_html
@@ -186,6 +174,9 @@ class Table:
             return numeric(number(cell)) if isinstance(cell, numbers.Real) else text(str(cell))
 
         return [[render(cell) for cell in line] for line in [self.header, *self.rows]]
+
+    def _widths(self) -> list[int]:
+        return [max(map(len, column)) for column in zip(*self._lines(str, str), strict=True)]
 
     def _right_aligned(self) -> list[bool]:
         return [

@@ -84,7 +84,13 @@ def reproduce(
     )
     if only_list:
         _print_table(HEADER, list_items(chosen, request))
-        click.echo(f"Cost is the {request.scale} budget of an experiment, shared by its items.")
+        total = sum(
+            one.cpu_minutes.get(request.scale, 0) for one in chosen if one.in_paper or names
+        )
+        click.echo(
+            f"An experiment's items share its cost: {total:,.1f} CPU minutes in all at the "
+            f"{request.scale} scale."
+        )
     elif not build(chosen, request, tell=click.echo) or (broken and not names):
         raise SystemExit(1)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal, Unpack
 
 import numpy as np
@@ -14,9 +15,10 @@ from sstudy.results import levels
 from sstudy.results.messages import unknown
 from sstudy.results.plots.layout import Facets, Layout
 from sstudy.results.plots.marks import dodge, draw_points, summary_note
-from sstudy.results.plots.style import GUIDE, Figure, literal, restyled
+from sstudy.results.plots.style import GUIDE, PALETTE, Figure, literal, new_figure, restyled
 
 Scale = Literal["linear", "log", "levels"]
+_MAX_TICKS = 30
 
 
 def plot_estimates(
@@ -67,6 +69,28 @@ def plot_estimates(
     return facets.finish(facets.name(x), "estimate", note, **key_look)
 
 
+def plot_margins(
+    summary: pd.DataFrame, factors: list[str], *, ylabel: str, guide: float | None = None
+) -> Figure:
+    """Plot every estimate against each factor in turn, for a grid too large for lines."""
+    n_columns = min(len(factors), 3)
+    figure, axes = new_figure(math.ceil(len(factors) / n_columns), n_columns, sharey=True)
+    for ax, factor in zip(axes.flat, factors, strict=False):
+        axis = _Axis(summary[factor], None, {})
+        ax.plot(axis.positions, summary["estimate"], ".", markersize=3, alpha=0.3)
+        means = summary["estimate"].groupby(axis.positions).mean()
+        ax.plot(means, "_", color=PALETTE[1], markersize=min(14, 150 / len(means) + 1), mew=2)
+        axis.apply(ax)
+        ax.set_xlabel(literal(factor))
+        if guide is not None:
+            ax.axhline(guide, **GUIDE)
+    for ax in axes.flat[len(factors) :]:
+        ax.set_visible(False)
+    axes[0, 0].set_ylabel(literal(ylabel))
+    figure.supxlabel("Dots: configurations. Bars: their mean.", fontsize=8, color="0.3")
+    return figure
+
+
 class _Axis:
     """Where the levels of a factor lie along the horizontal axis."""
 
@@ -95,7 +119,8 @@ class _Axis:
         if self.scale == "levels":
             crowded = len(self.texts) * max(map(len, self.texts)) > 30
             slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-            ax.set_xticks(self.ticks, self.texts, minor=False, **slant)
+            some = slice(None, None, math.ceil(len(self.texts) / _MAX_TICKS))
+            ax.set_xticks(self.ticks[some], self.texts[some], minor=False, **slant)
             ax.set_xlim(-0.5, len(self.ticks) - 0.5)
         elif _evenness(np.sort(np.log(self.ticks) if self.scale == "log" else self.ticks)) > 0.14:
             ax.set_xticks(self.ticks, self.texts)

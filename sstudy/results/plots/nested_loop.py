@@ -7,6 +7,7 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.transforms import BboxTransformTo, ScaledTranslation, blended_transform_factory
 
 from sstudy.errors import StudyError
 from sstudy.results import levels
@@ -73,8 +74,15 @@ def plot_nested_loop(
 
 
 def _draw_loops(facets: Facets, ax: Axes, factors: list[str], steps: np.ndarray) -> None:
-    height = _LOOP_HEIGHT * len(factors) / _PLOT_HEIGHT
-    strip = ax.inset_axes((0, -height, 1, height), xlim=ax.get_xlim(), ylim=(-len(factors), 0))
+    # The height is in inches, so that the layout can make room for it in one pass.
+    height = _LOOP_HEIGHT * len(factors)
+    inches = facets.figure.dpi_scale_trans + ScaledTranslation(0, 0, BboxTransformTo(ax.bbox))
+    strip = ax.inset_axes(
+        (0, -height, 1, height),
+        transform=blended_transform_factory(ax.transAxes, inches),
+        xlim=ax.get_xlim(),
+        ylim=(-len(factors), 0),
+    )
     strip.set_axis_off()
     for depth, (factor, codes) in enumerate(zip(factors, steps.T, strict=True)):
         column = facets.frame[factor]

@@ -1,14 +1,13 @@
 """Find the bundled experiments, and choose among their items."""
 
 import dataclasses
-import difflib
 import importlib
 import pkgutil
 import re
 from collections import Counter
 from collections.abc import Sequence
 
-from sstudy.errors import StudyError
+from sstudy.errors import StudyError, suggestion
 from sstudy_studies import experiments
 from sstudy_studies.experiment import Experiment, Item
 
@@ -37,12 +36,12 @@ def select(catalogue: Sequence[Experiment], names: Sequence[str]) -> list[Experi
     if not names:
         return [experiment for experiment in catalogue if experiment.in_paper]
     known = [name for experiment in catalogue for name in _names(experiment)]
+    names = [name.lower() for name in names]
     for name in names:
         if name not in known:
-            close = difflib.get_close_matches(name.lower(), known, n=1)
-            hint = f"Did you mean {close[0]!r}? " if close else ""
             raise StudyError(
-                f"There is no item {name!r}. {hint}`sstudy reproduce --list` shows them all."
+                f"There is no item {name!r}.{suggestion(name, known)} "
+                "`sstudy reproduce --list` shows them all."
             )
     return [
         dataclasses.replace(experiment, items=items)
