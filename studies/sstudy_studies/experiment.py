@@ -61,6 +61,7 @@ class Check:
     """Part of a claim: the true value behind `estimate` lies between `low` and `high`.
 
     With `mcse` 0 it is an exact statement. `n` is the number of replications, for a t reference.
+    If `is_rate`, the estimate is a share of them, and is tested exactly.
     """
 
     label: str
@@ -69,6 +70,7 @@ class Check:
     low: float = field(default=-math.inf, kw_only=True)
     high: float = field(default=math.inf, kw_only=True)
     n: int | None = field(default=None, kw_only=True)
+    is_rate: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)

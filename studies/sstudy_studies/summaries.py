@@ -40,6 +40,8 @@ def checks(
             low=low,
             high=high,
             n=_n_finite(record),
+            # Only a rate has these bounds.
+            is_rate=record.get("bound_low", 1) <= record["estimate"] <= record.get("bound_high", 0),
         )
         for record in summary.to_dict("records")
     ]

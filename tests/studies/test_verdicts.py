@@ -1,12 +1,15 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
+from sstudy import Results
 from sstudy_studies.experiment import Cell, Check
 from sstudy_studies.reproduction.printed import Printed, printed_numbers
 from sstudy_studies.reproduction.verdicts import compare_numbers, holm, judge_claim
+from sstudy_studies.summaries import checks
 
 
 def printed(value, se, n=1, rounding=0.0005):
@@ -101,6 +104,23 @@ def test_a_faithful_table_seldom_differs():
 )
 def test_verdict_on_a_claim(checks, verdict):
     assert judge_claim("A claim.", checks).verdict == verdict
+
+
+@pytest.mark.parametrize("n", [10, 30, 100])
+@pytest.mark.parametrize(("side", "edge"), [("high", 0.075), ("low", 0.9)])
+def test_a_rate_at_the_edge_of_its_range_seldom_gets_a_firm_verdict(n, side, edge):
+    outcomes = np.arange(n + 1)
+    frame = pd.DataFrame(
+        {"hits": outcomes.repeat(n), "hit": (outcomes[:, None] > outcomes[:-1]).ravel()}
+    )
+    rates = Results.from_frame(frame, factors="hits").summary()
+    verdicts = np.array(
+        [judge_claim("", [one]).verdict for one in checks(rates, "", **{side: edge})]
+    )
+    for firm in ("agrees", "differs"):
+        assert stats.binom.pmf(outcomes[verdicts == firm], n, edge).sum() <= 0.05
+    assert verdicts[n // 2] == "differs"
+    assert n < 100 or verdicts[0 if side == "high" else n] == "agrees"
 
 
 def test_a_claim_names_the_check_that_decides_it():

@@ -165,15 +165,32 @@ def judge_claim(text: str, checks: Sequence[Check]) -> Comparison:
 
 
 def _against_holding(check: Check) -> float:
+    if check.is_rate:
+        return min(_binomial_tails(check, at_most=check.low, at_least=check.high))
     excess = max(check.low - check.estimate, check.estimate - check.high)
     return _upper_tail(excess, check.mcse, _freedom(check.n))
 
 
 def _against_failing(check: Check) -> float:
+    if check.is_rate:
+        below, above = _binomial_tails(check, at_most=check.high, at_least=check.low)
+        return max(below * (check.high < 1), above * (check.low > 0))
     room = min(check.estimate - check.low, check.high - check.estimate)
     if check.mcse == 0:
         return float(room < 0)
     return _upper_tail(room, check.mcse, _freedom(check.n))
+
+
+def _binomial_tails(check: Check, *, at_most: float, at_least: float) -> tuple[float, float]:
+    """Return the chance of this many hits at most, and at least, under two true rates.
+
+    With few replications a rate's standard error is smallest just where the estimate is extreme.
+    """
+    hits = round(check.estimate * (check.n or 0))
+    return (
+        float(stats.binom.cdf(hits, check.n, np.clip(at_most, 0, 1))),
+        float(stats.binom.sf(hits - 1, check.n, np.clip(at_least, 0, 1))),
+    )
 
 
 def _upper_tail(distance: float, se: float, freedom: float) -> float:
