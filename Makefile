@@ -8,7 +8,7 @@ demo: .venv/has-base
 	$(BIN)/sstudy reproduce table-1 table-2 table-3 figure-5 figure-6 --out out
 
 test: .venv/has-dev
-	tests/loopback $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	tests/loopback $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

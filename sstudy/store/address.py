@@ -26,6 +26,7 @@ _DEFAULT_PORTS = {
 _URL_FORM = "postgresql://USER:PASSWORD@HOST:PORT/NAME, or the same with cockroachdb or mysql"
 # Without these, a server that vanishes leaves a query waiting for hours.
 _KEEPALIVE = {"keepalives_idle": 30, "keepalives_interval": 10, "tcp_user_timeout": 60_000}
+_MYSQL_PATIENCE = {"read_timeout": 300, "write_timeout": 300}
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,13 @@ def _server_address(scheme: str, rest: str) -> Address:
     host = unquote(url.hostname or "")
     given = {"user": user, "password": password, "host": host, "port": port}
     options: dict[str, Any] = {key: value for key, value in given.items() if value}
-    options.update(parse_qsl(url.query))
-    options["connect_timeout"] = int(options.get("connect_timeout", _CONNECT_SECONDS))
+    for key, value in parse_qsl(url.query):
+        options[key] = int(value) if key.endswith("_timeout") and value.isdigit() else value
+    options.setdefault("connect_timeout", _CONNECT_SECONDS)
     shown = f"{scheme}://{user}{'@' if user else ''}{host}:{port}/{name}"
     if scheme in ("mysql", "mariadb"):
         require_extra("pymysql", "mysql")
-        return Address(shown, peewee.MySQLDatabase(name, **{"charset": "utf8mb4"} | options))
+        options = _MYSQL_PATIENCE | {"charset": "utf8mb4"} | options
+        return Address(shown, peewee.MySQLDatabase(name, **options))
     options = _KEEPALIVE | {"application_name": "sstudy", "client_encoding": "utf8"} | options
     return Address(shown, peewee.PostgresqlDatabase(name, **options))

@@ -1,0 +1,172 @@
+import signal
+import time
+from contextlib import suppress
+
+import pytest
+
+import sstudy
+from support.project import assert_identical, wait_until
+from support.ray_nodes import RayNodes
+from support.requirements import free_port, require_loopback_only
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::sstudy.SstudyWarning"),
+    pytest.mark.xdist_group("ray"),
+]
+
+STUDY = """
+import os, time
+import sstudy
+from models.noise import draw
+
+@sstudy.study(
+    grid={"kind": ["cpu", "gpu"], "n": [1, 2]},
+    replications=REPLICATIONS,
+    gpus=lambda kind: 0.5 * (kind == "gpu"),
+    gpus_optional=True,
+    volatile=["node", "worker", "given", "visible"],
+)
+def mixed(kind, n, rng, device):
+    import late
+
+    node = os.environ.get("NODE")
+    time.sleep(0.05 * bool(node))
+    place = {"node": node, "worker": os.getpid(), "visible": os.environ.get("CUDA_VISIBLE_DEVICES")}
+    return {"x": draw(n, rng) + late.ONE, "given": device, **place}
+"""
+EXACT = ["kind", "n", "replication", "x"]
+
+
+@pytest.fixture(scope="module")
+def nodes(tmp_path_factory):
+    with RayNodes(hidden=tmp_path_factory.getbasetemp()) as nodes:
+        nodes.add("gpu", cpus=3, gpus=1)
+        yield nodes
+
+
+@pytest.fixture
+def run(project, nodes):
+    project.environment |= nodes.environment
+    return "run", "study.py", "--ray", nodes.address
+
+
+def write_study(project, replications):
+    project.write("models/__init__.py", "")
+    project.write("models/noise.py", "def draw(n, rng):\n    return rng.normal(size=n).sum()")
+    project.write("late.py", "ONE = 1")
+    project.write("study.py", STUDY.replace("REPLICATIONS", str(replications)))
+    project.sstudy("run", "study.py", "--db", "local.db", "--workers", 1)
+    return project.frame(project.folder / "local.db")[EXACT]
+
+
+def has_rows_from(project, node):
+    time.sleep(0.3)
+    with suppress(sstudy.StoreError):
+        return node in set(project.frame().get("node", ()))
+
+
+def test_cpu_and_gpu_configurations_fill_a_node_side_by_side(project, run):
+    expected = write_study(project, 100)
+    project.sstudy(*run)
+    frame = project.frame()
+    assert_identical(frame[EXACT], expected)
+    on_gpu, on_cpu = frame[frame["kind"] == "gpu"], frame[frame["kind"] == "cpu"]
+    assert set(on_gpu["given"]) == {"cuda:0"} and set(on_gpu["visible"]) == {"0"}
+    assert set(on_cpu["given"]) == {"cpu"}
+    assert on_gpu["worker"].nunique() == 2 and 3 <= frame["worker"].nunique() <= 5
+
+
+def test_nodes_come_and_go_and_the_runner_is_killed(project, run, nodes, servers):
+    project.db = servers("postgresql").new_database()
+    expected = write_study(project, 5000)
+    runner = project.start(*run)
+    wait_until(lambda: has_rows_from(project, "gpu"))
+    nodes.add("late", cpus=1)
+    wait_until(lambda: has_rows_from(project, "late"))
+    nodes.kill("late")
+    wait_until(lambda: project.status()["claimed"] and runner.poll() is None)
+    runner.kill()
+    project.edit("study.py", "0.05 *", "0 *")
+    project.sstudy(*run, "--on-change", "keep")
+    assert_identical(project.frame()[EXACT], expected)
+    assert project.status()["failed"] == 0
+
+
+def test_work_on_a_node_that_dies_is_redone_in_the_same_run(project, run, nodes):
+    project.write(
+        "study.py",
+        """
+        import os, time, sstudy
+
+        @sstudy.study(grid={"n": [1]}, replications=60)
+        def stuck(n, rng):
+            if os.environ["NODE"] == "doomed":
+                print("stuck here", flush=True)
+                time.sleep(600)
+            time.sleep(0.3)
+            return {"x": rng.random()}
+        """,
+    )
+    nodes.add("doomed", cpus=1)
+    runner = project.start(*run)
+    while "stuck here" not in runner.stdout.readline():
+        assert runner.poll() is None
+    nodes.kill("doomed")
+    assert "60 of 60 replications done" in project.finish(runner)
+
+
+def test_crashes_and_timeouts_are_recorded_as_they_are_locally(project, run):
+    project.write(
+        "study.py",
+        """
+        import ctypes, time, sstudy
+
+        @sstudy.study(grid={"n": [1]}, replications=2000, timeout=2)
+        def unlucky(n, rng):
+            mishaps = [lambda: 1 / 0, lambda: ctypes.string_at(0), lambda: time.sleep(600)]
+            if (x := rng.integers(1000)) < 3:
+                mishaps[x]()
+            return {"x": x}
+        """,
+    )
+    project.sstudy("run", "study.py", "--db", "local.db", expect=1)
+    project.sstudy(*run, expect=1)
+    local, remote = sstudy.load(project.folder / "local.db"), sstudy.load(project.db)
+    assert set(local.failures()["failure_kind"]) == {"exception", "crash", "timeout"}
+    assert_identical(*(r.failures().drop(columns="traceback") for r in (remote, local)))
+    assert_identical(remote.frame(), local.frame())
+
+
+def test_ctrl_c_saves_what_the_actors_have_finished(project, run):
+    write_study(project, 1000)
+    runner = project.start(*run)
+    wait_until(lambda: has_rows_from(project, "gpu"))
+    began = time.monotonic()
+    runner.send_signal(signal.SIGINT)
+    assert "run again to resume" in project.finish(runner, expect=130)
+    assert time.monotonic() - began < 5
+    assert project.status()["claimed"] == 0
+
+
+def test_a_demand_that_no_node_can_meet_is_named(project, nodes):
+    project.environment |= nodes.environment
+    script = f"""
+        import sstudy
+
+        @sstudy.study(grid={{"n": [0, 8]}}, replications=5, gpus=lambda n: n)
+        def greedy(n):
+            return {{}}
+
+        greedy.run(ray="{nodes.address}")
+        """
+    output = project.python(project.write("script.py", script), expect=1)
+    assert "WorkerError: No node can run a replication with gpus=8" in output
+    assert project.status()["done"] == 5
+
+
+def test_a_wrong_address_is_refused_and_no_cluster_is_started(project):
+    require_loopback_only("Ray")
+    write_study(project, 1)
+    for address, cause in ((f"127.0.0.1:{free_port()}", "refused"), ("local", "never starts")):
+        assert cause in project.sstudy("run", "study.py", "--ray", address, expect=1)
+    assert not project.processes()
