@@ -52,7 +52,9 @@ class Bernoulli:
 
     def surprise(self, output: Tensor, rows: Tensor) -> Tensor:
         targets = rows.expand_as(output)
-        return functional.binary_cross_entropy_with_logits(output, targets, reduction="none").sum(-1)
+        return functional.binary_cross_entropy_with_logits(output, targets, reduction="none").sum(
+            -1
+        )
 
     def sample(self, output: Tensor, noise: Noise) -> Tensor:
         return (noise.uniform(*output.shape[1:]) < output.sigmoid()).float()
@@ -113,11 +115,23 @@ def warmed_up_loss(model: StackedVAE, batch: tuple[Tensor, ...], step: Step) -> 
     return torch.addcmul(surprise, from_prior, (2 * step.progress).clamp(max=1))
 
 
-def thesis_loss(model: StackedVAE, batch: tuple[Tensor, ...], step: Step) -> Tensor:
+def frugal_loss(model: StackedVAE, batch: tuple[Tensor, ...], step: Step) -> Tensor:
+    """The negative ELBO with 15% more on the prior term, which drops needless latents.
+
+    Normal data fit equally well with a latent and a narrow decoder, or with none and a wide one.
+    Only the wide decoder gives the divergence of the distributions themselves.
+    """
+    surprise, from_prior = model.elbo_terms(batch[0], step.noise)
+    return surprise + 1.15 * from_prior
+
+
+def thesis_loss(
+    model: StackedVAE, batch: tuple[Tensor, ...], step: Step, *, n_validation_rows: int
+) -> Tensor:
     """The authors' loss. The Gaussian one averages the likelihood but sums the prior term."""
     surprise, from_prior = model.elbo_terms(batch[0], step.noise)
     if isinstance(model.likelihood, Bernoulli):
         return surprise + from_prior
     _, n_rows, n_columns = batch[0].shape
     # Validation blocks vary in size with the stack, which must not change a member's loss.
-    return surprise / n_columns + (n_rows if model.training else 100) * from_prior
+    return surprise / n_columns + (n_rows if model.training else n_validation_rows) * from_prior

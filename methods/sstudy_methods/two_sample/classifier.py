@@ -36,7 +36,9 @@ def c2st(
     trains = np.where(in_x, np.cumsum(in_x), np.cumsum(~in_x)) % 2 == 1
 
     model = clone(classifier)
-    unseeded = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
+    unseeded = [
+        k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
+    ]
     model.set_params(**{key: draw_seed(rng) for key in unseeded})
     model.fit(pooled[trains], in_x[trains])
     ranks = rankdata(model.predict_proba(pooled[~trains])[:, 1])

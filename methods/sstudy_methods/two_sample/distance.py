@@ -92,10 +92,12 @@ def vae_distance(
     vae
         An unfitted `VAE` whose settings both get, such as ``VAE("bernoulli")`` for images.
     coupled
-        Whether the two VAEs share their initial weights, training noise and latent vectors.
-        Without that, as in the thesis, a VAE that uses its latent is far even from itself.
+        Whether the two VAEs start from one fit to the pooled rows, and share their training
+        noise and latent vectors. The mean divergence is then an upper bound on that of the two
+        fitted distributions. Without it, as in the thesis, a VAE that uses its latent is far
+        even from itself.
     baseline
-        Whether to measure random re-splits as well, which doubles the time.
+        Whether to measure random re-splits as well, which takes a little longer.
     """
     if vae is None:
         vae = VAE(width=32, steps=500, early_stopping=False)
@@ -193,7 +195,8 @@ def _divergences(
 ) -> np.ndarray:
     """Return (splits, draws) divergences between VAEs of the two sides of each split."""
     sides = [np.flatnonzero(side) for split in splits for side in (split, ~split)]
-    chunks = fit_stack(vae, data, sides, rng, device, shared_noise=coupled)
+    start = next(fit_stack(vae, data, [np.arange(len(data))], rng, device)) if coupled else None
+    chunks = fit_stack(vae, data, sides, rng, device, start=start)
     return np.concatenate([_between_pairs(m, n_draws, draw_seed(rng), coupled) for m in chunks])
 
 

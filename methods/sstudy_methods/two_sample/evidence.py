@@ -5,55 +5,70 @@ statistics on one scale: the test's own p-value comes from the permutations.
 """
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from sstudy_methods.two_sample.splits import standardised_differences
 
-_GRAM_ROWS = 512
+_GRAM_ROWS = 256
+_RIDGE = 0.03
 
 
+@dataclass(frozen=True, kw_only=True)
 class Contrast:
-    """The differences between the samples' mean features, for each split.
+    """The evidence, by split, that the samples' mean features differ.
 
-    With `scale`, every feature counts alike; without, by its variance.
+    Attributes
+    ----------
+    overall
+        That of the sum of squared differences, for a change spread over the features.
+    largest
+        That of their harmonic mean p-value, for a change in a few features.
     """
 
-    def __init__(self, features: np.ndarray, splits: np.ndarray, *, scale: bool = True) -> None:
-        self._features = features
-        self._centre = features.mean(axis=0)
-        deviations = features.std(axis=0)
-        # A constant feature's rounding error must not be blown up into a signal.
-        varies = deviations > 1e-9
-        self._weights = varies / (np.where(varies, deviations, 1) if scale else 1)
-        self._variances = (deviations * self._weights) ** 2
-        self._differences = standardised_differences(features, splits) * self._weights
+    overall: np.ndarray
+    largest: np.ndarray
 
-    def overall(self) -> np.ndarray:
-        """Return the evidence of the sum of squares, for a change spread over the features."""
-        rows = self._scaled(self._features[:_GRAM_ROWS])
-        products = (rows @ rows.T)[np.triu_indices(len(rows), 1)]
+    @classmethod
+    def of(cls, blocks: Iterable[np.ndarray], splits: np.ndarray, *, scale: bool = True) -> Self:
+        """Compare features that come a block of columns at a time, so that none need be kept.
+
+        With `scale`, every feature counts alike; without, by its variance.
+        """
+        squares, largest = np.zeros(len(splits)), np.full(len(splits), -np.inf)
+        n_rows = min(_GRAM_ROWS, splits.shape[1])
+        gram, variances = np.zeros((n_rows, n_rows)), []
+        for block in blocks:
+            features = _centred(block, scale)
+            differences = standardised_differences(features, splits)
+            squares += np.einsum("sf,sf->s", differences, differences)
+            largest = np.logaddexp(largest, _log_sum_of_inverse_pvalues(differences))
+            gram += features[:n_rows] @ features[:n_rows].T
+            variances.append(np.einsum("if,if->f", features, features) / len(features))
+        each = np.concatenate(variances, dtype=float)
         # This estimates the sum of the squared covariances, which includes the variances'.
-        spread = max(np.mean(products**2), np.sum(self._variances**2))
-        return _chi_squared_evidence(self._differences, self._variances.sum(), spread)
+        spread = max(float(np.mean(gram[np.triu_indices(n_rows, 1)] ** 2)), each @ each)
+        return cls(
+            overall=_chi_squared_evidence(squares, each.sum(), spread),
+            largest=largest - np.log(len(each)),
+        )
 
-    def largest(self) -> np.ndarray:
-        """Return the evidence of the harmonic mean p-value, for a change in a few features."""
-        each = -special.log_ndtr(-np.abs(self._differences)) - np.log(2)
-        return special.logsumexp(each, axis=1) - np.log(each.shape[1])
-
-    def whitened(self, ridge: float = 0.03) -> np.ndarray:
-        """Return the evidence of Hotelling's statistic, with `ridge` times the top variance."""
-        rows = self._scaled(self._features)
-        variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
-        damped = variances + ridge * (variances[-1] or 1)
+    @classmethod
+    def whitened(cls, features: np.ndarray, splits: np.ndarray) -> Self:
+        """Compare overlapping features: `overall` is from Hotelling's statistic with a ridge."""
+        features = _centred(features, scale=True)
+        differences = standardised_differences(features, splits)
+        variances, axes = np.linalg.eigh((features.T @ features).astype(float) / len(features))
+        damped = variances + _RIDGE * (variances[-1] or 1)
         shares = variances / damped
-        differences = self._differences @ axes / np.sqrt(damped)
-        return _chi_squared_evidence(differences, shares.sum(), np.sum(shares**2))
-
-    def _scaled(self, rows: np.ndarray) -> np.ndarray:
-        return (rows - self._centre) * self._weights
+        squares = (differences @ axes) ** 2 @ (1 / damped)
+        return cls(
+            overall=_chi_squared_evidence(squares, shares.sum(), np.sum(shares**2)),
+            largest=_log_sum_of_inverse_pvalues(differences) - np.log(len(variances)),
+        )
 
 
 def fuse(weighted: Iterable[tuple[float, np.ndarray]]) -> np.ndarray:
@@ -68,12 +83,27 @@ def fuse(weighted: Iterable[tuple[float, np.ndarray]]) -> np.ndarray:
     return special.logsumexp(tempered, b=weights[:, None] / weights.sum(), axis=0)
 
 
-def _chi_squared_evidence(differences: np.ndarray, mean: float, spread: float) -> np.ndarray:
+def _centred(features: np.ndarray, scale: bool) -> np.ndarray:
+    centred = features - features.mean(axis=0, dtype=float).astype(np.float32)
+    deviations = np.sqrt(np.einsum("if,if->f", centred, centred) / len(centred))
+    # A constant feature's rounding error must not be blown up into a signal.
+    varies = deviations > 1e-5
+    centred *= varies / (np.where(varies, deviations, 1) if scale else 1)
+    return centred.astype(np.float32, copy=False)
+
+
+def _log_sum_of_inverse_pvalues(differences: np.ndarray) -> np.ndarray:
+    # exp(-z^2 / 2) / (1 + |z|) is within a quarter of the two-sided normal tail, and far cheaper.
+    halves = differences**2 / 2
+    top = halves.max(axis=1)
+    terms = np.exp(np.maximum(halves - top[:, None], -60)) * (1 + np.abs(differences))
+    return top + np.log(terms.sum(axis=1))
+
+
+def _chi_squared_evidence(squares: np.ndarray, mean: float, spread: float) -> np.ndarray:
     """Refer sums of squares to the scaled chi-squared with this mean and variance 2 `spread`."""
     if mean == 0:
-        return np.zeros(len(differences))
-    freedom = mean**2 / spread
-    ratio = np.sum(differences**2, axis=1) / mean
+        return np.zeros(len(squares))
     # Wilson and Hilferty's cube root stays finite where the exact tail underflows.
-    variance = 2 / (9 * freedom)
-    return -special.log_ndtr((1 - variance - np.cbrt(ratio)) / np.sqrt(variance))
+    variance = 2 * spread / (9 * mean**2)
+    return -special.log_ndtr((1 - variance - np.cbrt(squares / mean)) / np.sqrt(variance))

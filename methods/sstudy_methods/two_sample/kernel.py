@@ -98,8 +98,10 @@ def _squared_mmds(
         # The matrix is symmetric, so only what lies above its diagonal is formed.
         rows, later = slice(start, start + _BLOCK_ROWS), slice(start, None)
         distances = cdist(pooled[rows], pooled[later], metric)
+        above_diagonal = ~np.tri(len(distances), dtype=bool)
         for k, kernel in enumerate(kernels):
-            upper = np.triu(kernel(distances), 1)
+            upper = kernel(distances)
+            upper[:, : len(upper)] *= above_diagonal
             within_x[k] += 2 * np.einsum("is,is->s", in_x[rows], upper @ in_x[later])
             x_to_all[k] += upper.sum(axis=1) @ in_x[rows] + upper.sum(axis=0) @ in_x[later]
             total[k] += 2 * upper.sum()

@@ -7,17 +7,19 @@ import numpy as np
 from scipy import special, stats
 
 from sstudy_methods.devices import DeviceLike
-from sstudy_methods.inputs import as_samples, standardise
+from sstudy_methods.inputs import as_samples, normal_scores, standardise
 from sstudy_methods.randomness import RngLike, as_generator
 from sstudy_methods.result import TestResult
 from sstudy_methods.two_sample.evidence import Contrast, fuse
-from sstudy_methods.two_sample.splits import TIE_TOLERANCE, draw_splits, pool
+from sstudy_methods.two_sample.splits import draw_splits, pool
 from sstudy_methods.two_sample.vae import MIN_ROWS, VAE, fit_stack
 
-_MOST_PAIRED_COLUMNS = 32
+_MOST_PAIRED_COLUMNS = 128
 _N_LANDMARKS = 128
-_NEIGHBOURHOOD_SHARES = (0.015, 0.06, 0.25)
+# Features are summed in float32.
+_TIE_TOLERANCE = 1e-4
 
+# Each part's weight, and its evidence by split. The weights move power, never size.
 Evidence = Iterator[tuple[float, np.ndarray]]
 
 
@@ -34,8 +36,9 @@ def vaecompare(
 
     One VAE learns the pooled rows, with each column replaced by its normal scores. The test
     then asks whether the samples differ in their latent codes, in their residuals from the
-    decoder or in the columns themselves: by location, spread, correlation or local density.
-    The statistic is minus the log of a weighted harmonic mean of these parts' p-values.
+    decoder or in the columns themselves: by location, spread, shape, correlation or
+    local density. The statistic is minus the log of a weighted harmonic mean of these parts'
+    p-values.
 
     The VAE never sees which sample a row is from, so one fit serves every permutation. The
     test is exact at any sample size if the rows are independent, however poor the fit.
@@ -57,85 +60,98 @@ def vaecompare(
     pooled, in_x = pool(x, y, rng)
     splits = draw_splits(in_x, n_permutations, rng)
     # Float32 drops the rounding error of a change of units, which could reorder distances.
-    pooled = standardise(pooled).astype(np.float32)
-    pooled = pooled[:, pooled.any(axis=0)]
-    if pooled.size == 0:
+    standardised = standardise(pooled).astype(np.float32)
+    varies = standardised.any(axis=0)
+    if not varies.any():
         return TestResult.from_resamples(0, np.zeros(n_permutations))
 
-    columns = _normal_scores(pooled)
-    codes, residuals = _encode(vae, columns, rng, device)
+    standardised = standardised[:, varies]
+    scores = normal_scores(pooled[:, varies]).astype(np.float32)
+    codes, residuals = _encode(vae, scores, rng, device)
     statistics = fuse(
         [
-            *_column_evidence(columns, splits),
+            *_column_evidence(scores, splits),
+            (2.5, _row_total_evidence(standardised**2, splits)),
+            *_correlation_evidence(scores, splits),
             *_residual_evidence(residuals, splits),
             *_code_evidence(codes, splits),
-            *_neighbourhood_evidence(codes, splits),
-            *_neighbourhood_evidence(pooled, splits),
+            *_neighbourhood_evidence(codes, splits, {0.015: 0.5, 0.06: 0.5, 0.25: 0.5}),
+            *_neighbourhood_evidence(standardised, splits, {0.015: 3.5, 0.06: 2, 0.25: 2}),
         ]
     )
-    return TestResult.from_resamples(statistics[0], statistics[1:], rtol=TIE_TOLERANCE)
+    return TestResult.from_resamples(statistics[0], statistics[1:], rtol=_TIE_TOLERANCE)
 
 
 def _encode(
-    vae: VAE, columns: np.ndarray, rng: np.random.Generator, device: DeviceLike
+    vae: VAE, scores: np.ndarray, rng: np.random.Generator, device: DeviceLike
 ) -> list[np.ndarray]:
-    (model,) = fit_stack(vae, columns, [np.arange(len(columns))], rng, device)
+    (model,) = fit_stack(vae, scores, [np.arange(len(scores))], rng, device)
 
     from sstudy_methods.neural.trainer import predict
 
-    return np.split(predict(model, columns)[0].astype(float), [model.latent_dim], axis=1)
+    return np.split(predict(model, scores)[0], [model.latent_dim], axis=1)
 
 
-def _column_evidence(columns: np.ndarray, splits: np.ndarray) -> Evidence:
-    location = Contrast(columns, splits)
-    yield 4, location.overall()
-    yield 2, location.largest()
-    yield from _spread_evidence(columns, splits)
-    if 1 < columns.shape[1] <= _MOST_PAIRED_COLUMNS:
-        correlation = Contrast(_products(columns, squares=False), splits)
-        yield 1, correlation.overall()
-        yield 1, correlation.largest()
+def _column_evidence(scores: np.ndarray, splits: np.ndarray) -> Evidence:
+    location = Contrast.of(_blocks(scores), splits)
+    yield 5, location.overall
+    yield 3, location.largest
+    yield 1.5, Contrast.of(map(np.square, _blocks(scores)), splits).largest
+    # The two slowest waves over a column's ranks would repeat its location and spread.
+    angles = (np.pi * special.ndtr(block) for block in _blocks(scores))
+    waves = (np.cos(frequency * angle) for angle in angles for frequency in range(3, 7))
+    yield 1, Contrast.of(waves, splits).largest
+    # Hermite's fourth polynomial measures the tails' weight apart from the spread.
+    yield 0.75, _row_total_evidence((scores**2 - 3) ** 2, splits)
+
+
+def _correlation_evidence(scores: np.ndarray, splits: np.ndarray) -> Evidence:
+    if 1 < scores.shape[1] <= _MOST_PAIRED_COLUMNS:
+        correlation = Contrast.of(_products(scores, squares=False), splits)
+        yield 1, correlation.overall
+        yield 1.5, correlation.largest
 
 
 def _residual_evidence(residuals: np.ndarray, splits: np.ndarray) -> Evidence:
-    yield 2, Contrast(_normal_scores(residuals), splits).overall()
-    yield from _spread_evidence(residuals, splits)
-
-
-def _spread_evidence(values: np.ndarray, splits: np.ndarray) -> Evidence:
-    squares = values**2
-    yield 1.5, Contrast(_normal_scores(squares.sum(axis=1, keepdims=True)), splits).overall()
-    yield 0.75, Contrast(squares, splits).largest()
+    yield 2.5, Contrast.of(map(normal_scores, _blocks(residuals)), splits).overall
+    misfit = np.square(residuals).sum(axis=1, keepdims=True)
+    yield 2, Contrast.of([normal_scores(misfit)], splits).overall
 
 
 def _code_evidence(codes: np.ndarray, splits: np.ndarray) -> Evidence:
     # Latent coordinates that the decoder ignores hardly vary, and so hardly count.
     centred = codes - codes.mean(axis=0)
-    yield 1.5, Contrast(centred, splits, scale=False).overall()
-    yield 1, Contrast(_products(centred, squares=True), splits, scale=False).overall()
+    yield 1, Contrast.of([centred], splits, scale=False).overall
+    yield 1, Contrast.of(_products(centred, squares=True), splits, scale=False).overall
 
 
-def _neighbourhood_evidence(points: np.ndarray, splits: np.ndarray) -> Evidence:
-    """Compare the samples' shares of the neighbourhoods of some rows, at three sizes."""
+def _neighbourhood_evidence(
+    points: np.ndarray, splits: np.ndarray, weights: dict[float, float]
+) -> Evidence:
+    """Compare the samples around some rows. `weights` is by a neighbourhood's share of the rows."""
     points = points.astype(float)
     # The rows are in random order, so the first ones are a random choice.
-    distances = np.sum(points**2, axis=1, keepdims=True) - 2 * points @ points[:_N_LANDMARKS].T
-    closer = stats.rankdata(distances.astype(np.float32), axis=0) / len(points)
-    for share in _NEIGHBOURHOOD_SHARES:
-        membership = Contrast(np.exp(-closer / share), splits)
-        yield 1, membership.whitened()
-        yield 0.5, membership.largest()
+    landmarks, lengths = points[:_N_LANDMARKS].T, np.einsum("ij,ij->i", points, points)[:, None]
+    distances = (lengths - points @ (2 * some) for some in _blocks(landmarks, 32))
+    ranks = (stats.rankdata(block.astype(np.float32), axis=0) for block in distances)
+    closer = np.hstack([block.astype(np.float32) for block in ranks]) / len(points)
+    for share, weight in weights.items():
+        # Beyond this cut the exponentials would be subnormal numbers, which are slow to multiply.
+        membership = Contrast.whitened(np.exp(-np.minimum(closer / share, 20)), splits)
+        yield weight, membership.overall
+        yield weight / 3, membership.largest
 
 
-def _normal_scores(values: np.ndarray) -> np.ndarray:
-    scores = np.empty(values.shape)
-    # `rankdata` takes several times its input's memory.
-    for start in range(0, values.shape[1], 256):
-        ranks = stats.rankdata(values[:, start : start + 256], axis=0)
-        scores[:, start : start + 256] = special.ndtri((ranks - 0.5) / len(values))
-    return scores
+def _row_total_evidence(values: np.ndarray, splits: np.ndarray) -> np.ndarray:
+    return Contrast.of([values.mean(axis=1, keepdims=True)], splits).overall
 
 
-def _products(values: np.ndarray, *, squares: bool) -> np.ndarray:
-    first, second = np.triu_indices(values.shape[1], 0 if squares else 1)
-    return values[:, first] * values[:, second]
+def _blocks(values: np.ndarray, n_columns: int = 256) -> Iterator[np.ndarray]:
+    for start in range(0, values.shape[1], n_columns):
+        yield values[:, start : start + n_columns]
+
+
+def _products(values: np.ndarray, *, squares: bool) -> Iterator[np.ndarray]:
+    pairs = np.array(np.triu_indices(values.shape[1], 0 if squares else 1))
+    for first, second in _blocks(pairs):
+        yield values[:, first] * values[:, second]

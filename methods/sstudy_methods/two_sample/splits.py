@@ -1,11 +1,14 @@
 """Random re-splits of two pooled samples, which every permutation test here shares."""
 
+import math
+
 import numpy as np
 
 from sstudy_methods.inputs import require_count
 
 # Float64 sums that are equal but for their order differ by far less than this.
 TIE_TOLERANCE = 1e-9
+_BLOCK_ROWS = 2048
 
 
 def draw_splits(in_x: np.ndarray, n_permutations: int, rng: np.random.Generator) -> np.ndarray:
@@ -26,13 +29,9 @@ def pool(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> tuple[np.nda
     return np.concatenate([x, y])[order], order < len(x)
 
 
-def standardised_differences(features: np.ndarray, splits: np.ndarray) -> np.ndarray:
+def standardised_differences(centred: np.ndarray, splits: np.ndarray) -> np.ndarray:
     """Return x's mean less y's, by split and feature, scaled to the feature's own variance."""
-    n, n_x = len(features), np.count_nonzero(splits[0])
-    centre = features.mean(axis=0)
-    block = 2048
-    sums = sum(
-        splits[:, start : start + block] @ (features[start : start + block] - centre)
-        for start in range(0, n, block)
-    )
-    return sums * np.sqrt((n - 1) / (n_x * (n - n_x)))
+    n, n_x = len(centred), np.count_nonzero(splits[0])
+    blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, n, _BLOCK_ROWS))
+    sums = sum(splits[:, rows].astype(centred.dtype) @ centred[rows] for rows in blocks)
+    return np.asarray(sums) * math.sqrt((n - 1) / (n_x * (n - n_x)))

@@ -168,11 +168,12 @@ def fit_stack(
     rng: np.random.Generator,
     device: DeviceLike,
     *,
-    shared_noise: bool = False,
+    start: StackedVAE | None = None,
 ) -> Iterator[StackedVAE]:
     """Train a network like `vae` on each set of rows of `data`, and yield them in chunks.
 
-    Members 2k and 2k + 1 are always in the same chunk.
+    Members 2k and 2k + 1 are always in the same chunk. Given `start`, a single fitted network,
+    all carry on from it with the same noise, and so differ by their rows alone.
     """
     require_choice("recipe", vae.recipe, ("default", "thesis"))
     require_count("depth", vae.depth)
@@ -180,6 +181,7 @@ def fit_stack(
     require_count("latent_dim", latent_dim)
     resolved = resolve_device(vae.device if device is None else device)
 
+    from sstudy_methods.neural.members import take_members
     from sstudy_methods.neural.noise import Noise
     from sstudy_methods.neural.trainer import fit_chunks, members_per_chunk
     from sstudy_methods.two_sample import autoencoder
@@ -191,19 +193,29 @@ def fit_stack(
         if vae.likelihood == "gaussian"
         else autoencoder.Bernoulli()
     )
-    build = partial(autoencoder.StackedVAE, data.shape[1], latent_dim, likelihood, architecture)
-    training, validation = _hold_back(member_rows, rng) if vae.early_stopping else (member_rows, None)
+
+    def build(noise: Noise) -> StackedVAE:
+        if start is not None:
+            return take_members(start, [0] * noise.size)
+        return autoencoder.StackedVAE(data.shape[1], latent_dim, likelihood, architecture, noise)
+
+    training, validation = (
+        _hold_back(member_rows, rng) if vae.early_stopping else (member_rows, None)
+    )
     batch_rows = recipe.largest_batch(max(map(len, training)))
     n_pairs = max(1, members_per_chunk(build(Noise(1, 0, resolved)), batch_rows) // 2)
+    n_validation_rows = thesis_validation_size(max(map(len, member_rows)))
+    thesis_loss = partial(autoencoder.thesis_loss, n_validation_rows=n_validation_rows)
+    default_loss = autoencoder.warmed_up_loss if start is None else autoencoder.frugal_loss
     for fit in fit_chunks(
         build,
-        autoencoder.thesis_loss if thesis else autoencoder.warmed_up_loss,
+        thesis_loss if thesis else default_loss,
         [data],
         recipe,
         n_members=len(member_rows),
         rows=training,
         validation_rows=validation,
-        shared_noise=shared_noise,
+        shared_noise=start is not None,
         chunk_size=2 * n_pairs,
         rng=rng,
         device=resolved,

@@ -25,6 +25,7 @@ CLASSES = (
     "truck",
 )
 SIDE = 32
+IMAGES_PER_CLASS = 5000
 _JPEG_ARCHIVE = "cifar10/cifar10-jpeg.tar.xz"
 
 CIFAR10 = Source(
@@ -36,8 +37,10 @@ CIFAR10 = Source(
 )
 
 
-def load_cifar10(label: int, *, side: int = SIDE) -> np.ndarray:
-    """Return one class's training images, a row each, with values in [0, 1].
+def load_cifar10(
+    label: int, *, side: int = SIDE, rows: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    """Return `rows` of one class's training images, a row each, with values in [0, 1].
 
     A row holds the red, then the green, then the blue plane. With `side` below 32, square
     blocks of pixels are averaged.
@@ -48,7 +51,7 @@ def load_cifar10(label: int, *, side: int = SIDE) -> np.ndarray:
         raise ValueError(f"side must divide {SIDE}; got {side!r}.")
     images, labels = _read(CIFAR10.locate())
     block = SIDE // side
-    blocks = images[labels == label].reshape(-1, 3, side, block, side, block)
+    blocks = images[np.flatnonzero(labels == label)[rows]].reshape(-1, 3, side, block, side, block)
     return blocks.mean(axis=(3, 5), dtype=np.float32).reshape(len(blocks), -1) / 255
 
 

@@ -75,3 +75,15 @@ def surface(n: int, effect: float, rng: np.random.Generator, dimension: int = 30
 def counts(n: int, effect: float, rng: np.random.Generator, dimension: int = 3) -> Samples:
     """Heavily tied Poisson columns with mean 1 in x and 1 + `effect` in y."""
     return rng.poisson(1, size=(n, dimension)), rng.poisson(1 + effect, size=(n, dimension))
+
+
+def bump(n: int, effect: float, rng: np.random.Generator, dimension: int = 2) -> Samples:
+    """Standard normal columns; each row of y lies in one tight cluster with chance `effect`."""
+    x, y = rng.normal(size=(2, n, dimension))
+    return x, np.where(rng.random((n, 1)) < effect, 0.5 + 0.1 * y, y)
+
+
+def heavy_tails(n: int, effect: float, rng: np.random.Generator, dimension: int = 5) -> Samples:
+    """Independent Cauchy columns; every column of y is shifted."""
+    x, y = rng.standard_cauchy((2, n, dimension))
+    return x, y + effect
