@@ -1,1 +1,36 @@
-__all__: list[str] = []
+"""Estimators of densities and of conditional densities, and their scores."""
+
+from sstudy_methods.density.base import (
+    ConditionalDensityEstimator,
+    DensityEstimator,
+    TiedResponseWarning,
+)
+from sstudy_methods.density.bayesian import BayesianFourierDensity
+from sstudy_methods.density.cdfsnet import CDFSNet
+from sstudy_methods.density.flexcode import FlexCode
+from sstudy_methods.density.fourier import FourierDensity
+from sstudy_methods.density.gaussian import GaussianLinear
+from sstudy_methods.density.kde import KDE
+from sstudy_methods.density.scoring import DensityScore, score_density, spread_ties
+from sstudy_methods.registry import register
+
+__all__ = [
+    "KDE",
+    "BayesianFourierDensity",
+    "CDFSNet",
+    "ConditionalDensityEstimator",
+    "DensityEstimator",
+    "DensityScore",
+    "FlexCode",
+    "FourierDensity",
+    "GaussianLinear",
+    "TiedResponseWarning",
+    "score_density",
+    "spread_ties",
+]
+
+for _estimator in (KDE, FourierDensity, BayesianFourierDensity):
+    register(_estimator.__name__, _estimator, kind="density")
+register("GaussianLinear", GaussianLinear, kind="conditional-density")
+register("FlexCode", FlexCode, kind="conditional-density")
+register("CDFSNet", CDFSNet, kind="conditional-density", extra="torch")
