@@ -14,8 +14,10 @@ from sstudy_methods.registry import Method, available, describe, get, register
 from sstudy_methods.result import TestResult, permutation_pvalue
 
 if TYPE_CHECKING:
+    from sstudy_methods.adversarial import *  # noqa: F403
     from sstudy_methods.density import *  # noqa: F403
     from sstudy_methods.independence import *  # noqa: F403
+    from sstudy_methods.neural import *  # noqa: F403
     from sstudy_methods.two_sample import *  # noqa: F403
 
 __all__ = [
@@ -34,6 +36,12 @@ def _families() -> Iterator[ModuleType]:
     import sstudy_methods.independence as independence
 
     yield independence
+    import sstudy_methods.adversarial as adversarial
+
+    yield adversarial
+    import sstudy_methods.neural as neural
+
+    yield neural
     import sstudy_methods.two_sample as two_sample
 
     yield two_sample

@@ -105,6 +105,7 @@ def available(kind: Kind | None = None) -> list[Method]:
 
 @functools.cache
 def _import_providers() -> None:
+    import sstudy_methods.adversarial
     import sstudy_methods.density
     import sstudy_methods.independence
     import sstudy_methods.published.adversarial

@@ -8,6 +8,7 @@ from sstudy_methods.inputs import (
     as_matrix,
     as_samples,
     as_vector,
+    normal_scores,
     require_count,
     require_rows,
     standardise,
@@ -99,3 +100,9 @@ def test_constant_columns_become_zero_and_come_back():
     scaler = Standardiser.fit(values)
     np.testing.assert_allclose(scaler.transform(values), [[0, 0, -1], [0, 0, 1]])
     np.testing.assert_allclose(scaler.inverse_transform(scaler.transform(values)), values)
+
+
+def test_normal_scores_depend_on_order_alone_and_keep_ties():
+    values = np.array([[1e9, 2.0], [-3.0, 2.0], [0.5, 2.0], [0.5, 2.0]])
+    expected = [[1.1503, 0], [-1.1503, 0], [0, 0], [0, 0]]
+    np.testing.assert_allclose(normal_scores(values), expected, atol=1e-4)
