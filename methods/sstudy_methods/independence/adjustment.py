@@ -16,6 +16,7 @@ _MOST_CURVES = 300
 _MOST_ROUTINE_TERMS = 60
 _MOST_CHOSEN_TERMS = 150
 _MOST_FACTORS = 120
+_MOST_PAIRED_COLUMNS = 8
 _SHORTLIST = 24
 _INDEX_DEGREE = 5
 
@@ -35,14 +36,17 @@ def adjust_for(z: np.ndarray, targets: np.ndarray) -> Projection:
     degree = min(max(_MOST_CURVES // max(curved.shape[1], 1), 3), _MOST_DEGREE)
     curves = _polynomials(curved, degree)
     indices = projection.fitted(targets)
-    projection = projection.extended(_routine_terms(z, curved, curves, projection.freedom))
+    pairs = _pairs(z)
+    routine = [curved**2, pairs, *curves[: round(n_rows**0.25)]]
+    projection = projection.extended(_affordable(routine, projection.freedom))
     singles = [curved**2, curved * curved**2, *curves]
     if z.shape[1] > 1:
         singles += _polynomials(standardise(indices), _INDEX_DEGREE)
     n_degrees = _MOST_FACTORS // z.shape[1] - 1
     factors = np.column_stack([z, *curves[: np.clip(n_degrees, 0, 4)]])
     limit = projection.rank + min(projection.freedom // 4, n_rows // 5, _MOST_CHOSEN_TERMS)
-    return _select(projection, np.column_stack(singles), factors, targets, limit)
+    parents = np.column_stack([factors, pairs])
+    return _select(projection, singles, parents, factors, targets, limit)
 
 
 def adjust_linearly(z: np.ndarray) -> Projection:
@@ -76,38 +80,36 @@ def _polynomials(columns: np.ndarray, degree: int) -> list[np.ndarray]:
     return polynomials
 
 
-def _routine_terms(
-    z: np.ndarray, curved: np.ndarray, curves: list[np.ndarray], freedom: int
-) -> np.ndarray:
-    """Return the terms that are cheap enough to keep without evidence."""
-    n_columns = z.shape[1]
-    tiers = [curved**2]
-    if n_columns * (n_columns - 1) // 2 <= _MOST_ROUTINE_TERMS // 2:
-        first, second = np.triu_indices(n_columns, 1)
-        tiers.append(z[:, first] * z[:, second])
-    tiers += curves[: round(len(z) ** 0.25)]
-    affordable = np.cumsum([tier.shape[1] for tier in tiers]) <= min(
-        freedom // 10, _MOST_ROUTINE_TERMS
-    )
-    return np.column_stack([z[:, :0], *tiers[: np.count_nonzero(affordable)]])
+def _pairs(z: np.ndarray) -> np.ndarray:
+    """Return the product of every two columns, if z has few."""
+    first, second = np.triu_indices(z.shape[1] if z.shape[1] <= _MOST_PAIRED_COLUMNS else 0, 1)
+    return z[:, first] * z[:, second]
+
+
+def _affordable(tiers: list[np.ndarray], freedom: int) -> np.ndarray:
+    """Return the first tiers of terms, as many as are cheap enough to keep without evidence."""
+    sizes = np.cumsum([tier.shape[1] for tier in tiers])
+    count = np.count_nonzero(sizes <= min(freedom // 10, _MOST_ROUTINE_TERMS))
+    return np.column_stack([tiers[0][:, :0], *tiers[:count]])
 
 
 def _select(
     projection: Projection,
-    singles: np.ndarray,
+    singles: list[np.ndarray],
+    parents: np.ndarray,
     factors: np.ndarray,
     targets: np.ndarray,
     limit: int,
 ) -> Projection:
-    """Add terms in rounds; those of one round may be multiplied by `factors` in the next."""
-    parents = factors
+    """Add singles, and parents times factors. One round's terms are parents in the next."""
+    candidates = np.column_stack([*singles, np.zeros((len(targets), _SHORTLIST))])
+    n_singles = candidates.shape[1] - _SHORTLIST
     while projection.rank < limit:
         products = _promising_products(parents, factors, projection.residuals(targets))
-        candidates = np.column_stack([singles, products])
+        candidates[:, n_singles : n_singles + products.shape[1]] = products
         # The largest of m squared t statistics is about 2 log m under pure noise.
         n_rivals = np.repeat(
-            [singles.shape[1], parents.shape[1] * factors.shape[1]],
-            [singles.shape[1], products.shape[1]],
+            [n_singles, parents.shape[1] * factors.shape[1]], [n_singles, _SHORTLIST]
         )
         hurdles = 2 * np.log((n_rivals + 10) * targets.shape[1])
         projection, chosen = _forward_steps(projection, candidates, hurdles, targets, limit)

@@ -61,7 +61,8 @@ def gcm(
         return NO_EVIDENCE
     both = np.hstack([problem.x, problem.y])
     residuals, leverage = _regress(estimator, problem.z, both, generator)
-    total, covariance = product_moments(*np.hsplit(residuals, [problem.x.shape[1]]), leverage)
+    of_x, of_y = np.hsplit(residuals, [problem.x.shape[1]])
+    total, covariance = product_moments(of_x, of_y, leverage)
     variances, axes = np.linalg.eigh(covariance)
     kept = variances > NEGLIGIBLE**1.5 * variances[-1]
     if not kept.any():

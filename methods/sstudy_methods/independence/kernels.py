@@ -15,6 +15,7 @@ from sstudy_methods.result import TestResult
 
 KCI_MOST_ROWS = 5000
 _KCI_RIDGE = 1e-3
+_KCI_LEAST_RESIDUAL = 1e-6
 _KERNEL_TOLERANCE = 1e-10
 _RCOT_RIDGE = 1e-10
 _BANDWIDTH_ROWS = 500
@@ -47,11 +48,15 @@ def kci(x: Any, y: Any, z: Any, *, rng: RngLike = None) -> TestResult:
 
     def residual_kernel(values: np.ndarray) -> np.ndarray:
         features = _kernel_features(values / bandwidth)
-        features -= given @ linalg.cho_solve(ridged, given.T @ features)
-        return features @ features.T
+        left = features - given @ linalg.cho_solve(ridged, given.T @ features)
+        # Where z determines the values, what is left is only the ridge's bias.
+        left *= np.vdot(left, left) > _KCI_LEAST_RESIDUAL * np.vdot(features, features)
+        return left @ left.T
 
     product = residual_kernel(np.hstack([problem.x, problem.z / 2]))
     product *= residual_kernel(problem.y)
+    if not product.any():
+        return NO_EVIDENCE
     statistic, mean, variance = product.sum(), np.trace(product), 2 * np.vdot(product, product)
     pvalue = special.gammaincc(mean**2 / variance, max(statistic, 0) * mean / variance)
     return TestResult(statistic=statistic, pvalue=pvalue)

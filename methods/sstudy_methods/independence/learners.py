@@ -40,7 +40,7 @@ def resolve_learner(learner: LearnerLike, rng: np.random.Generator, device: Devi
 
     if learner == "forest":
         # One seed for every refit, so that they differ by their data alone.
-        return RandomForestRegressor(50, min_samples_leaf=10, random_state=draw_seed(rng))
+        return RandomForestRegressor(50, min_samples_leaf=5, random_state=draw_seed(rng))
     if learner == "network":
         learner = NetworkRegressor()
     is_estimator = all(hasattr(learner, name) for name in ("fit", "predict", "get_params"))

@@ -31,6 +31,8 @@ Test = Literal["permutation", "t"]
 # closed-form learners from staying in the processor's cache.
 _STACK_SIZE = 2**22
 _CACHED_SIZE = 2**15
+# With many rows, fewer copies than this would not repay a pass over z's terms.
+_LEAST_STACK = 10
 
 
 def coinp(
@@ -108,7 +110,9 @@ def coinp(
         if test != "permutation":
             raise ValueError("stop_after needs test='permutation'.")
     generator = as_generator(rng)
-    estimator = resolve_learner(learner, generator, device)
+    # With a stream of the learner's own, every learner gets the same copies.
+    seeds = np.random.default_rng(generator.integers(2**63))
+    estimator = resolve_learner(learner, seeds, device)
     problem = Problem.of(x, y, z)
     if problem.is_trivial:
         return NO_EVIDENCE
@@ -131,17 +135,17 @@ def coinp(
         sampler = knockoff_sampler(problem.x, problem.z, parts)
 
     model: Learner
+    most = max(_STACK_SIZE // problem.x.size, 1)
+    cached = min(max(_CACHED_SIZE // problem.x.size, _LEAST_STACK), most)
     if estimator == "series":
-        model, size = SeriesLearner(problem, adjustment, splits), _CACHED_SIZE
+        model, size = SeriesLearner(problem, adjustment, splits), cached
     elif estimator == "linear":
-        model, size = LinearLearner(problem, splits), _CACHED_SIZE
+        model, size = LinearLearner(problem, splits), cached
     else:
-        # A stream of its own keeps the copies the same however they are batched.
-        seeds = np.random.default_rng(generator.integers(2**63))
         model = EstimatorLearner(estimator, problem, splits, seeds, standardise=standardise)
-        size = _STACK_SIZE if model.stacks or not refit else 1
+        size = most if model.stacks or not refit else 1
     score = (lambda copies: model.fit(copies)(copies)) if refit else model.fit(problem.x[None])
-    counts = _batch_sizes(1 + n_permutations, max(size // problem.x.size, 1), stop_after)
+    counts = _batch_sizes(1 + n_permutations, size, stop_after)
     losses = _losses(score, problem.x, lambda count: sampler(count, generator), counts)
     return _rank_risk(losses, stop_after) if test == "permutation" else _paired_t(losses)
 

@@ -22,13 +22,7 @@ class Block:
 
     @classmethod
     def of(cls, data: Any, name: str) -> Self:
-        encoding = Encoding.fit(data, name)
-        matrix = encoding.transform(data, name)
-        if not encoding.is_numeric:
-            # A factor's first indicator is one minus the sum of the others.
-            is_factor = np.array([levels is not None for levels in encoding.levels])
-            is_first = np.diff(encoding.sources, prepend=-1) > 0
-            matrix = matrix[:, ~(is_first & is_factor[encoding.sources])]
+        matrix = _encode(data, name)
         scaler = Standardiser.fit(matrix)
         kept = scaler.varies
         return cls(scaler.transform(matrix)[:, kept], scaler.mean[kept], scaler.scale[kept])
@@ -74,6 +68,18 @@ class Problem:
     def is_trivial(self) -> bool:
         """Whether x or y is constant, and so independent of everything."""
         return not (self.x.size and self.y.size)
+
+
+def _encode(data: Any, name: str) -> np.ndarray:
+    # Simulations pass plain arrays, for which pandas would cost as much as a linear test.
+    is_plain = type(data) is np.ndarray and data.dtype == float and data.ndim in (1, 2)
+    if is_plain and data.size and np.isfinite(data).all():
+        return data.reshape(len(data), -1)
+    encoding = Encoding.fit(data, name)
+    # A factor's first indicator is one minus the sum of the others.
+    is_factor = np.array([levels is not None for levels in encoding.levels], dtype=bool)
+    is_first = np.diff(encoding.sources, prepend=-1) > 0
+    return encoding.transform(data, name)[:, ~(is_first & is_factor[encoding.sources])]
 
 
 def is_binary(values: np.ndarray) -> np.ndarray:

@@ -56,7 +56,8 @@ class Projection:
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
         """Return what is left of each column: exactly zero, if only rounding error is."""
-        left = values - self.fitted(values)
+        # In the transposed product, many columns keep their own layout and need no copy.
+        left = values - ((values.T @ self.basis) @ self.basis.T).T
         left *= squared_lengths(left) > NEGLIGIBLE**2 * squared_lengths(values)
         return left
 

@@ -17,8 +17,7 @@ _SMALLEST_STRATUM = 10
 
 def marginal_sampler(x: np.ndarray, parts: Sequence[np.ndarray]) -> Sampler:
     """Shuffle the rows of x within each part."""
-    strata = _part_of_each_row(parts)
-    return lambda count, rng: x.take(_shuffles(strata, count, rng), axis=0)
+    return _shuffler(x, _part_of_each_row(parts))
 
 
 def conditional_sampler(
@@ -34,9 +33,9 @@ def conditional_sampler(
     residuals = moved[:, ~binary]
     shapes = standardise(np.column_stack([np.abs(residuals), np.sign(residuals)]))
     guide = np.column_stack([adjustment.fitted(x[:, binary]), adjustment.signal(shapes)])
-    strata = _strata(guide, _part_of_each_row(parts), rng)
+    shuffle = _shuffler(moved, _strata(guide, _part_of_each_row(parts), rng))
     kept = x - moved
-    return lambda count, rng: kept + moved.take(_shuffles(strata, count, rng), axis=0)
+    return lambda count, rng: kept + shuffle(count, rng)
 
 
 def _part_of_each_row(parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -66,13 +65,19 @@ def _strata(guide: np.ndarray, strata: np.ndarray, rng: np.random.Generator) -> 
         strata = np.where(is_upper, (len(sizes) - 1 + np.cumsum(is_halved))[strata], strata)
 
 
-def _shuffles(strata: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return (count, rows) permutations that are uniform within each stratum."""
+def _shuffler(values: np.ndarray, strata: np.ndarray) -> Sampler:
+    """Return a sampler that permutes the rows uniformly within each stratum."""
     # One sort of integers does it: the stratum in the high bits, noise below, the row last.
-    row_bits, stratum_bits = len(strata).bit_length(), int(strata.max()).bit_length()
-    keys = rng.integers(1 << 63, size=(count, len(strata)))
-    keys &= (1 << (63 - stratum_bits)) - (1 << row_bits)
-    keys |= (strata << (63 - stratum_bits)) | np.arange(len(strata))
-    keys.sort(axis=1)
-    keys &= (1 << row_bits) - 1
-    return keys.take(np.argsort(np.argsort(strata, kind="stable")), axis=1)
+    row_bits, stratum_shift = len(strata).bit_length(), 63 - int(strata.max()).bit_length()
+    labels = (strata << stratum_shift) | np.arange(len(strata))
+    places = np.argsort(np.argsort(labels))
+
+    def draw(count: int, rng: np.random.Generator) -> np.ndarray:
+        keys = rng.integers(-(2**63), 2**63, size=(count, len(strata)))
+        keys &= (1 << stratum_shift) - (1 << row_bits)
+        keys |= labels
+        keys.sort(axis=1)
+        keys &= (1 << row_bits) - 1
+        return values.take(keys, axis=0).take(places, axis=1)
+
+    return draw

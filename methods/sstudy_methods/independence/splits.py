@@ -34,8 +34,13 @@ def single_split(n_rows: int, holdout: float, rng: np.random.Generator, reserved
 
 def folds(n_rows: int, holdout: float, rng: np.random.Generator) -> list[Split]:
     """Hold out every row once, about the share `holdout` at a time."""
+    if holdout > 0.5:
+        raise ValueError(
+            f"To hold out every row in turn, holdout must be at most 0.5; got {holdout}. "
+            "Pass cross_fit=False for a single split."
+        )
     order = rng.permutation(n_rows)
-    n_folds = min(max(round(1 / holdout), 2), n_rows)
+    n_folds = min(round(1 / holdout), n_rows)
     return [
         Split(np.delete(order, positions), order[positions])
         for positions in np.array_split(np.arange(n_rows), n_folds)
