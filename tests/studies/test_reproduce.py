@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 import sstudy
+import sstudy_methods
 from sstudy.cli import main
 from sstudy.results.plots import new_figure
 from sstudy_studies import experiments
@@ -232,3 +233,9 @@ def test_methods_lists_a_line_for_each_of_a_kind():
     lines = CliRunner().invoke(main, ["methods", "--kind", "two-sample"]).output.splitlines()[1:]
     assert {line.split()[1] for line in lines} == {"two-sample"}
     assert "vaecompare" in [line.split()[0] for line in lines]
+
+
+def test_a_bundled_method_named_by_its_module_gets_its_registered_kind():
+    for method in sstudy_methods.available():
+        module, _, name = f"sstudy_methods.{method.name}".rpartition(".")
+        assert load_addition(f"{module}:{name}").kind == method.kind, method.name
