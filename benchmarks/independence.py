@@ -89,7 +89,7 @@ def agreement() -> None:
     draws = [generators.distribution_3, generators.proxy, generators.interaction]
     gaps = []
     for sample in (draw(n, b, rng) for draw in draws for n in (150, 400) for b in (0, 0.2)):
-        ours, (pvalue, statistic) = sm.kci(*sample), peer_kci(*sample)
+        ours, (pvalue, statistic) = sm.kci(*sample, correct_leverage=False), peer_kci(*sample)
         gaps.append([abs(ours.statistic / statistic - 1), abs(ours.pvalue - pvalue)])
     print("kci: largest relative gap in the statistic {:.1e}, in p {:.1e}".format(*np.max(gaps, 0)))
     # RCoT's features are random, so only its rejection rates can be compared.

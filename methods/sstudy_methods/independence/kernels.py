@@ -15,21 +15,29 @@ from sstudy_methods.result import TestResult
 
 KCI_MOST_ROWS = 5000
 _KCI_RIDGE = 1e-3
-_KCI_LEAST_RESIDUAL = 1e-6
+_KCI_LEAST_SHARE = 1e-6
 _KERNEL_TOLERANCE = 1e-10
 _RCOT_RIDGE = 1e-10
 _BANDWIDTH_ROWS = 500
 
 
-def kci(x: Any, y: Any, z: Any, *, rng: RngLike = None) -> TestResult:
+def kci(
+    x: Any, y: Any, z: Any, *, correct_leverage: bool = True, rng: RngLike = None
+) -> TestResult:
     """Test conditional independence with Gaussian kernels, for up to 5000 rows.
 
     This is KCI (Zhang, Peters, Janzing and Schölkopf, 2011) with its authors' bandwidths and gamma
-    approximation, as in causal-learn. Memory grows with the square of the rows; for more, use
+    approximation. Memory grows with the square of the rows; for more, use
     `rcot`. The test draws nothing, and takes `rng` only to be called like the others.
 
-    **Assumption.** Rows are independent, and z has so few columns (about five or fewer) and such
-    light tails that a kernel ridge regression at a fixed bandwidth removes its effect.
+    **Assumption.** Rows are independent, and z has so few columns (about five or fewer) that a
+    kernel ridge regression at a fixed bandwidth removes its effect.
+
+    Parameters
+    ----------
+    correct_leverage
+        Whether the null distribution allows for the regression's pull on each residual. Without
+        it the p-value is causal-learn's, which is too small with few rows and several columns.
     """
     problem = Problem.of(x, y, z)
     n_rows = problem.n_rows
@@ -44,20 +52,29 @@ def kci(x: Any, y: Any, z: Any, *, rng: RngLike = None) -> TestResult:
     # The published widths are for columns scaled by their sample standard deviation.
     bandwidth = width * np.sqrt(max(problem.z.shape[1], 1) * n_rows / (n_rows - 1))
     given = _kernel_features(problem.z / bandwidth)
-    ridged = linalg.cho_factor(given.T @ given + _KCI_RIDGE * np.eye(given.shape[1]))
+    sizes, axes = np.linalg.eigh(given.T @ given)
+    directions = given @ axes / np.sqrt(sizes.clip(min=_KERNEL_TOLERANCE))
+    kept = _KCI_RIDGE / (sizes + _KCI_RIDGE)
+    # The diagonals of the second and fourth powers of the matrix that makes residuals.
+    second, fourth = (1 - 1 / n_rows - directions**2 @ (1 - kept**power) for power in (2, 4))
 
     def residual_kernel(values: np.ndarray) -> np.ndarray:
         features = _kernel_features(values / bandwidth)
-        left = features - given @ linalg.cho_solve(ridged, given.T @ features)
+        left = features - directions * (1 - kept) @ (directions.T @ features)
         # Where z determines the values, what is left is only the ridge's bias.
-        left *= np.vdot(left, left) > _KCI_LEAST_RESIDUAL * np.vdot(features, features)
+        left *= np.vdot(left, left) > _KCI_LEAST_SHARE * second.mean() * np.vdot(features, features)
         return left @ left.T
 
     product = residual_kernel(np.hstack([problem.x, problem.z / 2]))
     product *= residual_kernel(problem.y)
     if not product.any():
         return NO_EVIDENCE
-    statistic, mean, variance = product.sum(), np.trace(product), 2 * np.vdot(product, product)
+    statistic = product.sum()
+    if correct_leverage:
+        corrections = np.sqrt(np.maximum(fourth / second**2, 1))
+        product *= corrections
+        product *= corrections[:, None]
+    mean, variance = np.trace(product), 2 * np.vdot(product, product)
     pvalue = special.gammaincc(mean**2 / variance, max(statistic, 0) * mean / variance)
     return TestResult(statistic=statistic, pvalue=pvalue)
 

@@ -55,7 +55,7 @@ COVERED = {
     "gcit": _PLAIN | {"linear, 10 columns"},
     "gcm": _SMOOTH_TERMS,
     "pcm": _SMOOTH_TERMS,
-    "kci": _FEW_COLUMNS - {"heavy-tailed"},
+    "kci": _FEW_COLUMNS,
     "rcot": _FEW_COLUMNS,
 }
 """The nulls that meet the assumption in each test's docstring."""

@@ -65,9 +65,17 @@ def test_kci_matches_its_definition(n, width, draw, rng):
     weights = np.linalg.eigvalsh(kx * ky)
     mean, variance = weights.sum(), 2 * np.sum(weights**2)
     null = stats.gamma(mean**2 / variance, scale=variance / mean)
-    result = sm.kci(*sample)
+    result = sm.kci(*sample, correct_leverage=False)
     assert result.statistic == pytest.approx(np.trace(kx @ ky), rel=1e-5)
     assert result.pvalue == pytest.approx(null.sf(np.trace(kx @ ky)), rel=1e-4)
+    assert sm.kci(*sample).pvalue > result.pvalue
+
+
+def test_kci_holds_its_level_with_few_rows_and_several_columns(rng):
+    samples = [generators.distribution_2(200, 0, rng) for _ in range(200)]
+    # Without the leverage correction, about one in five is rejected.
+    count = sum(sm.kci(*sample).pvalue <= 0.05 for sample in samples)
+    assert count <= stats.binom.isf(1e-6, 200, 0.05)
 
 
 def test_kci_refuses_more_rows_than_its_limit(rng):
