@@ -187,9 +187,9 @@ def _compact_recipe(n_rows: int) -> Recipe:
         rate=0.02,
         batch_size=128,
         betas=(0.9, 0.99),
-        weight_decay=0.1,
+        weight_decay=min(7 / math.sqrt(n_rows), 0.5),
         schedule=warm_up_then_decay,
-        steps=round(10 * math.sqrt(n_rows)),
+        steps=max(round(7 * math.sqrt(n_rows)), 100),
     )
 
 

@@ -77,6 +77,7 @@ def fit_chunks(
         chunk_size = members_per_chunk(probe, recipe.largest_batch(task.rows.length))
         chunk_size = math.ceil(n_members / math.ceil(n_members / chunk_size))
     shared_seed = draw_seed(generator)
+    _keep_freed_memory()
 
     def fit(members: np.ndarray, n_restarts: int) -> Fit[Model]:
         seed = shared_seed + n_restarts if shared_noise else draw_seed(generator)
@@ -133,6 +134,14 @@ def members_per_chunk(model: nn.Module, batch_rows: int) -> int:
     floats = 6 * sum(tensor[0].numel() for tensor in model.parameters())
     floats += batch_rows * floats_per_row(model)
     return max(1, memory_budget(next(model.parameters()).device) // (4 * floats))
+
+
+def _keep_freed_memory() -> None:
+    """Save the tenth of a step that goes on faulting in pages that the last step gave back.
+
+    glibc holds on to free memory in proportion to the largest block it has freed, up to 32 MiB.
+    """
+    np.empty(31 * 2**20, dtype=np.uint8)
 
 
 def _define_task(
