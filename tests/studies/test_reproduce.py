@@ -60,6 +60,16 @@ def test_the_introductory_tables_and_figures_agree_with_the_thesis():
     assert set(re.findall(r'(?:src|href)="(#|\w+:)', page)) == {"#", "data:"}
 
 
+def test_with_no_id_every_computed_item_of_the_papers_is_built():
+    known, broken = catalogue.discover()
+    assert not broken
+    assert {item.id for one in catalogue.select(known, []) for item in one.items} == {
+        *(f"table-{number}" for number in [*range(1, 14), 15, 16, 17]),
+        *(f"figure-{number}" for number in [3, *range(5, 11), *range(13, 17), *range(18, 35)]),
+        *("gcit-linear", "gcit-nonlinear"),
+    }
+
+
 def test_an_added_test_meets_the_same_data_and_only_it_is_computed():
     reproduce("table-3", "--scale", "smoke")
     before = read("table-3")
@@ -195,7 +205,9 @@ def test_what_goes_wrong_in_one_experiment_spares_the_others(offer):
     for cause in ("Download the diamonds", "needs absent_package", "ZeroDivisionError", "misspelt"):
         assert cause in output and cause in page
     assert Path("out/good-figure.pdf").exists() and len(read("sound-table")) == 2
-    assert verdicts().count("not run") == 9
+    by_item = {line["item"]: line["verdict"] for line in read("comparison")}
+    assert by_item["no-data-table"] == by_item["bad-figure"] == "not run"
+    assert by_item["good-figure"] == "not comparable"
 
 
 def test_a_copied_store_is_drawn_where_the_data_are_missing(offer):

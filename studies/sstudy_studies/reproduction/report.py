@@ -36,7 +36,7 @@ def write_report(made: Sequence[Made], request: Request) -> Path:
                 one.departure,
             ]
             for one in made
-            for comparison in one.comparisons
+            for comparison in one.comparisons or [_without_comparison(one)]
         ],
     ).write(request.out / "comparison.csv")
     page = render(
@@ -49,6 +49,14 @@ def write_report(made: Sequence[Made], request: Request) -> Path:
         numbers=_numbers,
     )
     return write_text(request.out / "index.html", page)
+
+
+def _without_comparison(made: Made) -> Comparison:
+    """Every item has a line, so that none seems forgotten."""
+    if not made.is_written:
+        return Comparison(verdict=Verdict.NOT_RUN, reason=made.problem)
+    why = "No printed number or stated conclusion is at hand for this item."
+    return Comparison(verdict=Verdict.NOT_COMPARABLE, reason=why)
 
 
 def _numbers(comparisons: Sequence[Comparison]) -> Layout:
