@@ -54,7 +54,7 @@ class _Estimator(BaseEstimator, ABC):
 
     def _response(self, y: Any) -> np.ndarray:
         """Start a fit: forget the last one, and return the checked response."""
-        vars(self).pop("n_samples_", None)
+        self.__dict__.pop("n_samples_", None)
         values = as_vector(y, "y")
         require_rows(self._least_rows, y=values)
         if not Standardiser.fit(values).varies:
@@ -83,8 +83,9 @@ class _Estimator(BaseEstimator, ABC):
                 laws, at = self._distributions(block), points[rows] if len(points) > 1 else points
                 # Infinite arguments, and the quantiles at 0 and 1, have their limits as answers.
                 with np.errstate(divide="ignore", over="ignore"):
-                    is_method = isinstance(reader, str)
-                    result[rows] = getattr(laws, reader)(at) if is_method else reader(laws, at)
+                    result[rows] = (
+                        getattr(laws, reader)(at) if isinstance(reader, str) else reader(laws, at)
+                    )
         return result
 
 

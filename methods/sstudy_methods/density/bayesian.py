@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from sstudy_methods.density import series
 from sstudy_methods.density.base import DensityEstimator, as_points, central_levels
 from sstudy_methods.density.distributions import Tabulated, trapezoid_weights
-from sstudy_methods.density.warps import Interval
+from sstudy_methods.density.warps import warp_around
 from sstudy_methods.inputs import require_count
 from sstudy_methods.randomness import RngLike, as_generator
 
@@ -85,7 +85,7 @@ class BayesianFourierDensity(DensityEstimator):
     def _fit(self, y: np.ndarray) -> None:
         self._check_options()
         rng = as_generator(self.random_state)
-        warp = Interval.around(y, self.support)
+        warp = warp_around(y, self.support)
         sums = len(y) * series.mean_terms(self.basis, self.max_terms, warp.forward(y)[0])
         table = series.terms_at_nodes(self.basis, self.max_terms, 513)
         half_periods = series.half_periods(self.basis, self.max_terms)
@@ -110,7 +110,7 @@ class BayesianFourierDensity(DensityEstimator):
         if self.effective_sample_size_ < _LEAST_EFFECTIVE_DRAWS:
             warnings.warn(
                 f"The posterior has only {self.effective_sample_size_:.0f} effective draws. "
-                "Raise n_draws, lower max_terms, or take the logarithm of a skewed y.",
+                "Raise n_draws, or lower max_terms.",
                 ConvergenceWarning,
                 stacklevel=3,
             )

@@ -1,4 +1,4 @@
-"""CDFSNet: a network that predicts the Fourier coefficients of a density (thesis, section 6.2.2)."""
+"""CDFSNet: a network that predicts the Fourier series of a density (thesis, section 6.2.2)."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from sstudy_methods.density.base import ConditionalDensityEstimator
 from sstudy_methods.density.distributions import Distributions, Normal, Tabulated, area
 from sstudy_methods.density.frames import AdaptiveFrame, FixedFrame, Frame
 from sstudy_methods.density.gaussian import LeastSquares
-from sstudy_methods.density.warps import Interval
+from sstudy_methods.density.warps import warp_around
 from sstudy_methods.devices import DeviceLike, resolve_device
 from sstudy_methods.inputs import require_choice, require_count
 from sstudy_methods.neural.settings import (
@@ -189,7 +189,7 @@ class CDFSNet(ConditionalDensityEstimator):
 
     def _frames(self, features: np.ndarray, y: np.ndarray, rows: list[np.ndarray]) -> list[Frame]:
         if not self.adaptive:
-            return [FixedFrame(Interval.around(y, self.support), len(rows))]
+            return [FixedFrame(warp_around(y, self.support), len(rows))]
         rescalings = [rescaling.linear(y), rescaling.unskewed(y), rescaling.levelled(y)]
         return [AdaptiveFrame.fit(one, features, y, rows) for one in rescalings]
 

@@ -77,10 +77,13 @@ class Contest:
             for length in lengths
         )
         tried = self._rank([Candidate(frame=frame, head=head) for frame in frames], trial)
+        # Columns with few values get the same ramps however many are allowed.
+        allowances = (64, 8) if n_rows >= 20_000 else (8,)
+        distinct = {sum(map(len, self._knots(n_ramps))): n_ramps for n_ramps in allowances}
         ramped = [
             Candidate(frame=tried[0].frame, head=head, n_ramps=n_ramps)
-            for n_ramps in ((8, 64) if n_rows >= 20_000 else (8,))
-            if any(map(len, self._knots(n_ramps)))
+            for n_knots, n_ramps in distinct.items()
+            if n_knots
         ]
         tried = sorted(tried + self._rank(ramped, trial), key=lambda one: one.loss)
         best = self._rank(tried[:2], second)[0]

@@ -18,7 +18,7 @@ from sstudy_methods.density.regressors import (
     SeriesRegressor,
     TermByTerm,
 )
-from sstudy_methods.density.warps import Interval
+from sstudy_methods.density.warps import warp_around
 from sstudy_methods.inputs import Standardiser, require_choice
 from sstudy_methods.randomness import RngLike, as_generator
 
@@ -93,7 +93,7 @@ class FlexCode(ConditionalDensityEstimator):
             raise ValueError(f"holdout must lie in (0, 0.5]; got {self.holdout!r}.")
         rng = as_generator(self.random_state)
         order = rng.permutation(len(y))
-        self.warp_ = Interval.around(y, self.support)
+        self.warp_ = warp_around(y, self.support)
         problem = Problem(
             features=features[order],
             position=self.warp_.forward(y[order])[0],

@@ -7,7 +7,7 @@ import numpy as np
 from sstudy_methods.density import series
 from sstudy_methods.density.base import DensityEstimator
 from sstudy_methods.density.distributions import Tabulated
-from sstudy_methods.density.warps import Interval
+from sstudy_methods.density.warps import warp_around
 
 
 class FourierDensity(DensityEstimator):
@@ -21,7 +21,8 @@ class FourierDensity(DensityEstimator):
     basis
         "cosine", or "fourier" for sines and cosines, which join the density's two ends.
     support
-        The limits of y, if known. Otherwise the padded range of the sample, with thin tails.
+        The limits of y, if known. Otherwise the series spans the padded range of the sample and
+        has thin tails beyond; if outliers dwarf the bulk, it does so on a logarithmic scale.
 
     Attributes
     ----------
@@ -43,7 +44,7 @@ class FourierDensity(DensityEstimator):
     def _fit(self, y: np.ndarray) -> None:
         most = min(math.ceil(3 * math.sqrt(len(y))), 500) if self.n_terms is None else self.n_terms
         series.require_series(self.basis, "n_terms", most)
-        warp = Interval.around(y, self.support)
+        warp = warp_around(y, self.support)
         means = series.mean_terms(self.basis, most, warp.forward(y)[0])
         if self.n_terms is None:
             # A term lowers the squared error by its true square and adds its variance, near 1 / n.

@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeCV
 
 from sstudy_methods.density.distributions import Tabulated, area
 from sstudy_methods.density.rescaling import Rescaling
-from sstudy_methods.density.warps import Interval, Logistic
+from sstudy_methods.density.warps import Logistic, Warp
 
 _IDENTITY = Rescaling(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 _MOST_RIDGE_ROWS = 20_000
@@ -39,7 +39,7 @@ class Frame(Protocol):
 class FixedFrame:
     """One interval for all rows, as in the thesis."""
 
-    interval: Interval
+    warp: Warp
     n_members: int
     optimism: float = 0.0
 
@@ -47,13 +47,13 @@ class FixedFrame:
         return np.empty((self.n_members, len(features), 0))
 
     def targets(self, features: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.tile(np.column_stack(self.interval.forward(y)), (self.n_members, 1, 1))
+        return np.tile(np.column_stack(self.warp.forward(y)), (self.n_members, 1, 1))
 
     def pool(self, features: np.ndarray, decoded: np.ndarray) -> np.ndarray:
         return np.mean(decoded / area(decoded), axis=0)
 
     def distributions(self, parameters: np.ndarray) -> Tabulated:
-        return Tabulated(parameters, self.interval)
+        return Tabulated(parameters, self.warp)
 
 
 @dataclass(frozen=True)

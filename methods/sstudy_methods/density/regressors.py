@@ -227,7 +227,8 @@ class Boosting(SeriesRegressor):
             guide[fold == index] = self.guides_[-1].inplace_predict(features[fold == index])
         extended = self._extend(features[held])
         data = _matrices(np.column_stack([features, guide])[problem.training], extended)
-        self.boosters_, predicted, n_useless = [], [], 0
+        predicted: list[np.ndarray] = []
+        self.boosters_, n_useless = [], 0
         while len(predicted) < problem.n_terms and n_useless < 4:
             term = problem.term(len(predicted))
             booster = self._boost(data, term[problem.training], term[held], self.max_depth, 2)

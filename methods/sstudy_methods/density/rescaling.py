@@ -55,12 +55,16 @@ def unskewed(y: np.ndarray) -> Rescaling:
         return math.log(np.arcsinh(shifted).std()) - log_slope
 
     # The least width keeps the centre from becoming a spike on a tied or extreme value.
-    centre, log_width = optimize.minimize(misfit, [0, 0], bounds=[(-10, 10), (-3, 3)]).x
+    fits = [
+        optimize.minimize(misfit, start, bounds=[(-10, 10), (-7, 3)])
+        for start in [(0, 0), (sample[0], -3), (sample[-1], -3)]
+    ]
+    centre, log_width = min(fits, key=lambda fit: fit.fun).x
     centre, width = middle + centre * (high - low), math.exp(log_width) * (high - low)
     ends = np.arcsinh((np.array([y.min(), y.max()]) - centre) / width)
-    values = np.linspace(*ends, _MOST_KNOTS)
+    values = np.linspace(ends[0], ends[1], _MOST_KNOTS)
     moments = Standardiser.fit(np.arcsinh((y - centre) / width))
-    return Rescaling(centre + width * np.sinh(values), moments.transform(values), optimism=2)
+    return Rescaling(centre + width * np.sinh(values), moments.transform(values), optimism=4)
 
 
 def levelled(y: np.ndarray) -> Rescaling:

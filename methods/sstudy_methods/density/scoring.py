@@ -69,12 +69,12 @@ def score_density(
     values = as_vector(y, "y")
     require_rows(1, X=X, y=values)
     require_count("n_points", n_points, LEAST_POINTS)
-    limits = as_limits((values.min(), values.max()) if limits is None else limits, "limits")
+    low, high = as_limits((values.min(), values.max()) if limits is None else limits, "limits")
     while isinstance(model, Pipeline):
         model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
     heights = _at_responses(model, X, values)
     for doublings in range(1, _MOST_DOUBLINGS + 1):
-        grid = _grid(*limits, n_points, 2**doublings)
+        grid = _grid(low, high, n_points, 2**doublings)
         coarse, squares, areas, crps = _integrals(model, X, values, grid)
         scores = 2 * heights - squares
         change = abs(np.mean(coarse - squares)) / max(abs(scores.mean()), np.finfo(float).tiny)

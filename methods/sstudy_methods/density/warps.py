@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
 
-from sstudy_methods.density.rescaling import Rescaling
+from sstudy_methods.density.rescaling import Rescaling, unskewed
 
 # Beyond a padded range, the share of the unit interval that is left falls as distance ** -3.
 _TAIL_POWER = 3
+# With a range of more interquartile ranges than this, a series could not resolve the bulk.
+_WIDEST_RANGE = 25
 
 
 class Warp(Protocol):
@@ -27,18 +29,6 @@ class Interval:
     low: float
     high: float
     margin: float = 0.0
-
-    @classmethod
-    def around(cls, y: np.ndarray, support: Any) -> Self:
-        """Return `support` if it is known, or else the padded range of `y`, with tails."""
-        low, high = float(y.min()), float(y.max())
-        if support is None:
-            padding = (high - low) / (2 * math.sqrt(len(y)))
-            return cls(low - padding, high + padding, margin=0.005)
-        limits = as_limits(support, "support")
-        if low < limits[0] or high > limits[1]:
-            raise ValueError(f"y must lie within support={limits}; got {low:g} to {high:g}.")
-        return cls(*limits)
 
     @property
     def _slope(self) -> float:
@@ -81,6 +71,38 @@ class Logistic:
 
     def inverse(self, position: np.ndarray) -> np.ndarray:
         return self.rescaling.inverse(self.location + self.scale * special.logit(position))
+
+
+@dataclass(frozen=True)
+class RescaledInterval:
+    rescaling: Rescaling
+    interval: Interval
+
+    def forward(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rescaled, inner_log_slope = self.rescaling.forward(y)
+        position, log_slope = self.interval.forward(rescaled)
+        return position, log_slope + inner_log_slope
+
+    def inverse(self, position: np.ndarray) -> np.ndarray:
+        return self.rescaling.inverse(self.interval.inverse(position))
+
+
+def warp_around(y: np.ndarray, support: Any) -> Warp:
+    """Map `support` if it is known, or else the padded range of `y`, with long tails drawn in."""
+    if support is not None:
+        low, high = as_limits(support, "support")
+        if y.min() < low or y.max() > high:
+            raise ValueError(f"y must lie within support={support}; got {y.min()} to {y.max()}.")
+        return Interval(low, high)
+    if np.ptp(y) > _WIDEST_RANGE * np.ptp(np.quantile(np.unique(y), [0.25, 0.75])):
+        rescaling = unskewed(y)
+        return RescaledInterval(rescaling, _padded(rescaling.forward(y)[0]))
+    return _padded(y)
+
+
+def _padded(y: np.ndarray) -> Interval:
+    padding = np.ptp(y) / (2 * math.sqrt(len(y)))
+    return Interval(y.min() - padding, y.max() + padding, margin=0.005)
 
 
 def as_limits(limits: Any, name: str) -> tuple[float, float]:

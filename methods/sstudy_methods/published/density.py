@@ -48,7 +48,7 @@ CDFSNet.__doc__ = "Ten layers of 2500 units, the softplus link and the integrate
 
 def FlexCode(regressor: Any = "forest", **options: Any) -> density.FlexCode:
     """FlexCode with 30 Fourier terms, a regression for each, and unscaled features."""
-    settings = {
+    settings: dict[str, Any] = {
         "max_terms": 29,
         "basis": "fourier",
         "selection": "subset",
