@@ -336,7 +336,10 @@ EXPERIMENTS = [
                 "the mean. A logarithmic axis replaces the thesis' zoomed panels.",
                 draw=draw_distances,
                 claims=[
-                    Claim("Each class is closer to itself than to the others.", closest_to_itself),
+                    Claim(
+                        "A class is closer to itself than to the rest, on average.",
+                        closest_to_itself,
+                    ),
                     Claim(
                         "Within a class, the median is below the mean.", median_is_below_the_mean
                     ),

@@ -27,8 +27,8 @@ THESIS, ASYMPTOTIC = "published.vaecompare", "asymptotic"
 CLASSICAL = {"ks": sm.ks, "mann_whitney": sm.mann_whitney, "welch": sm.welch}
 MIXTURE_SETTING = Setting(depth=5, n_refits=10)
 LABELS = {
-    THESIS: "vaecompare, thesis",
-    ASYMPTOTIC: "Asymptotic variant",
+    THESIS: "Thesis' test",
+    ASYMPTOTIC: "Asymptotic test",
     "vaecompare": "vaecompare, default",
     "ks": "Kolmogorov-Smirnov",
     "mann_whitney": "Mann-Whitney",
@@ -119,12 +119,14 @@ def mixture_study(scale: Scale, added: Added) -> sstudy.Study:
 
 
 def draw_pvalues(results: sstudy.Results) -> matplotlib.figure.Figure:
-    return results.plot_pvalues("pvalue", hue="shift", col="method", wrap=3, labels=LABELS)
+    return results.plot_pvalues(
+        "pvalue", hue="shift", col="method", wrap=3, labels=_labels(results)
+    )
 
 
 def draw_power_steps(results: sstudy.Results) -> matplotlib.figure.Figure:
     return results.plot_pvalues(
-        "pvalue", hue="method", up_to=0.2, labels=LABELS, xlabel="Level", ylabel="Power"
+        "pvalue", hue="method", up_to=0.2, labels=_labels(results), xlabel="Level", ylabel="Power"
     )
 
 
@@ -137,12 +139,24 @@ def draw_power_lines(results: sstudy.Results) -> matplotlib.figure.Figure:
         for level in np.arange(spacing, 0.201, spacing).round(2)
     )
     return plot_estimates(
-        power, "level", hue="method", interval="band", labels=LABELS, xlabel="Level", ylabel="Power"
+        power,
+        "level",
+        hue="method",
+        interval="band",
+        labels=_labels(results),
+        xlabel="Level",
+        ylabel="Power",
     )
 
 
 def _has_thesis_setting(results: sstudy.Results) -> bool:
-    return bool(results.progress()["setting"].isin(MIXTURE_SETTING.level).any())
+    return bool(results.progress()["setting"].isin(Setting().level | MIXTURE_SETTING.level).any())
+
+
+def _labels(results: sstudy.Results) -> dict[str, str]:
+    if _has_thesis_setting(results):
+        return LABELS
+    return LABELS | {name: f"{LABELS[name]} (reduced)" for name in (THESIS, ASYMPTOTIC)}
 
 
 def holds_its_level(results: sstudy.Results) -> Iterator[Check]:
