@@ -73,6 +73,19 @@ def test_heavy_tailed_parts_follow_student_t():
         assert stats.kstest(part, stats.t(3).cdf).pvalue > 1e-7
 
 
+@pytest.mark.parametrize(
+    ("generator", "confounder"),
+    [
+        (generators.threshold, lambda z: 2 * ((z[:, 0] > 0.5) & (z[:, 1] < 0))),
+        (generators.maximum, lambda z: 2 * z.max(axis=1)),
+    ],
+)
+def test_rough_confounders_leave_standard_normal_noise(generator, confounder):
+    x, y, z = draw(generator, 0.5)
+    assert_moments(x - confounder(z), 0, 1)
+    assert_moments(y - 0.5 * x - confounder(z), 0, 1)
+
+
 def test_interaction_confounds_without_a_main_effect():
     x, y, z = draw(generators.interaction, 0)
     assert_moments(x, 0, 2)

@@ -6,6 +6,7 @@ Taking both residuals from one set of terms (double selection; Belloni, Chernozh
 
 import numpy as np
 
+from sstudy_methods.independence.jumps import Jumps
 from sstudy_methods.independence.problem import is_binary
 from sstudy_methods.independence.projection import NEGLIGIBLE, Projection, squared_lengths
 from sstudy_methods.inputs import standardise
@@ -17,6 +18,8 @@ _MOST_ROUTINE_TERMS = 60
 _MOST_CHOSEN_TERMS = 150
 _MOST_FACTORS = 120
 _MOST_PAIRED_COLUMNS = 8
+_MOST_JUMP_PARENTS = 24
+_ROWS_PER_BOWL_COLUMN = 20
 _SHORTLIST = 24
 _INDEX_DEGREE = 5
 
@@ -25,8 +28,8 @@ def adjust_for(z: np.ndarray, targets: np.ndarray) -> Projection:
     """Return a projection on functions of the standardised `z` that predict `targets`.
 
     It always holds a constant and z itself, then as many low-order terms as the rows afford.
-    Higher degrees, products of terms, and curves in a target's fitted index are added for as
-    long as one of them explains more of a target than chance would.
+    Higher degrees, products of terms, jumps, and curves in a target's fitted index are added for
+    as long as one of them explains more of a target than chance would.
     """
     n_rows = len(z)
     projection = adjust_linearly(z)
@@ -35,18 +38,19 @@ def adjust_for(z: np.ndarray, targets: np.ndarray) -> Projection:
     curved = z[:, ~is_binary(z)]
     degree = min(max(_MOST_CURVES // max(curved.shape[1], 1), 3), _MOST_DEGREE)
     curves = _polynomials(curved, degree)
-    indices = projection.fitted(targets)
+    linear_fit = projection.fitted(targets)
     pairs = _pairs(z)
     routine = [curved**2, pairs, *curves[: round(n_rows**0.25)]]
     projection = projection.extended(_affordable(routine, projection.freedom))
     singles = [curved**2, curved * curved**2, *curves]
     if z.shape[1] > 1:
-        singles += _polynomials(standardise(indices), _INDEX_DEGREE)
+        indices = [linear_fit, projection.fitted(targets), _bowl_indices(z, targets - linear_fit)]
+        singles += _polynomials(standardise(np.hstack(indices)), _INDEX_DEGREE)
     n_degrees = _MOST_FACTORS // z.shape[1] - 1
     factors = np.column_stack([z, *curves[: np.clip(n_degrees, 0, 4)]])
     limit = projection.rank + min(projection.freedom // 4, n_rows // 5, _MOST_CHOSEN_TERMS)
     parents = np.column_stack([factors, pairs])
-    return _select(projection, singles, parents, factors, targets, limit)
+    return _select(projection, singles, parents, factors, curved, targets, limit)
 
 
 def adjust_linearly(z: np.ndarray) -> Projection:
@@ -80,6 +84,14 @@ def _polynomials(columns: np.ndarray, degree: int) -> list[np.ndarray]:
     return polynomials
 
 
+def _bowl_indices(z: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """Return z along the direction in which each residual curves most (Li, 1992)."""
+    if len(z) < _ROWS_PER_BOWL_COLUMN * z.shape[1]:
+        return z[:, :0]
+    curvatures, directions = np.linalg.eigh([z.T @ (z * one[:, None]) for one in residuals.T])
+    return z @ directions[np.arange(len(directions)), :, np.abs(curvatures).argmax(axis=1)].T
+
+
 def _pairs(z: np.ndarray) -> np.ndarray:
     """Return the product of every two columns, if z has few."""
     first, second = np.triu_indices(z.shape[1] if z.shape[1] <= _MOST_PAIRED_COLUMNS else 0, 1)
@@ -98,24 +110,35 @@ def _select(
     singles: list[np.ndarray],
     parents: np.ndarray,
     factors: np.ndarray,
+    curved: np.ndarray,
     targets: np.ndarray,
     limit: int,
 ) -> Projection:
-    """Add singles, and parents times factors. One round's terms are parents in the next."""
-    candidates = np.column_stack([*singles, np.zeros((len(targets), _SHORTLIST))])
-    n_singles = candidates.shape[1] - _SHORTLIST
+    """Add singles, parents times factors, and jumps. One round's terms are parents in the next."""
+    n_rows, jumps = len(targets), Jumps(curved)
+    candidates = np.column_stack([*singles, np.zeros((n_rows, 2 * _SHORTLIST))])
+    n_singles = candidates.shape[1] - 2 * _SHORTLIST
+    first_jump = n_singles + _SHORTLIST
+    is_narrow = curved.shape[1] <= _MOST_PAIRED_COLUMNS
+    jump_parents = np.column_stack([np.ones(n_rows), *(curved.T if is_narrow else [])])
     while projection.rank < limit:
-        products = _promising_products(parents, factors, projection.residuals(targets))
+        residuals = standardise(projection.residuals(targets))
+        products = _promising_products(parents, factors, residuals)
+        cut, indicators = jumps.promising(jump_parents, residuals, _SHORTLIST)
         candidates[:, n_singles : n_singles + products.shape[1]] = products
+        candidates[:, first_jump : first_jump + cut.shape[1]] = cut
         # The largest of m squared t statistics is about 2 log m under pure noise.
         n_rivals = np.repeat(
-            [n_singles, parents.shape[1] * factors.shape[1]], [n_singles, _SHORTLIST]
+            [n_singles, parents.shape[1] * factors.shape[1], jumps.count],
+            [n_singles, _SHORTLIST, _SHORTLIST],
         )
         hurdles = 2 * np.log((n_rivals + 10) * targets.shape[1])
         projection, chosen = _forward_steps(projection, candidates, hurdles, targets, limit)
         if not chosen:
             break
         parents = np.column_stack([parents, standardise(candidates[:, chosen])])
+        sides = indicators[:, [place - first_jump for place in chosen if place >= first_jump]]
+        jump_parents = np.hstack([jump_parents, sides, 1 - sides])[:, :_MOST_JUMP_PARENTS]
     return projection
 
 
@@ -125,7 +148,7 @@ def _promising_products(
     """Return the products of a parent and a factor that are most correlated with a residual."""
     lengths = (parents**2).T @ factors**2 + NEGLIGIBLE
     gains = np.zeros_like(lengths)
-    for residual in standardise(residuals).T:
+    for residual in residuals.T:
         gains = np.maximum(gains, (parents.T @ (factors * residual[:, None])) ** 2 / lengths)
     # The first parents are the factors, whose products would otherwise be listed twice.
     gains[np.triu_indices(factors.shape[1], 1)] = 0

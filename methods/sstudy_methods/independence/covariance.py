@@ -42,7 +42,8 @@ def gcm(
 
     **Assumption.** Rows are independent, and the product of the errors of the two regressions on
     z is small against 1 / sqrt(rows). With the default learner, that holds if the mean of x or of
-    y given z is a sum of smooth terms in one or a few columns, which the rows suffice to estimate.
+    y given z is a sum of curves and jumps, each in one or two columns, which the rows suffice to
+    estimate.
 
     Parameters
     ----------
@@ -88,7 +89,7 @@ def pcm(
     weight.
 
     **Assumption.** That of `gcm`, for y and the learned effect: rows are independent, and with the
-    default learner, y's mean given z is a sum of smooth terms in one or a few columns.
+    default learner, y's mean given z is a sum of curves and jumps, each in one or two columns.
 
     Parameters
     ----------

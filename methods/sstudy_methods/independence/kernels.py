@@ -30,8 +30,8 @@ def kci(
     approximation. Memory grows with the square of the rows; for more, use
     `rcot`. The test draws nothing, and takes `rng` only to be called like the others.
 
-    **Assumption.** Rows are independent, and z has so few columns (about five or fewer) that a
-    kernel ridge regression at a fixed bandwidth removes its effect.
+    **Assumption.** Rows are independent, and z has so few columns (about five or fewer) and so
+    smooth an effect that a kernel ridge regression at a fixed bandwidth removes it.
 
     Parameters
     ----------
@@ -93,8 +93,8 @@ def rcot(
     This is RCoT (Strobl, Zhang and Visweswaran, 2019), with the Hall-Buckley-Eagleson null. Unlike
     the original it allows for the regression's leverage, which matters with few rows.
 
-    **Assumption.** Rows are independent, and z has so few columns (about five or fewer) that its
-    random features span its effect on those of x or of y.
+    **Assumption.** Rows are independent, and z has so few columns (about five or fewer) and so
+    smooth an effect that its random features span that effect on x or on y.
 
     Parameters
     ----------

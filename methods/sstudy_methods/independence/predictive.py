@@ -58,8 +58,8 @@ def coinp(
     linear or not and alone or through interactions with z.
 
     **Assumption.** Rows are independent, and at least one of the means of x and of y given z is
-    a sum of smooth terms in one or a few columns of z, which the rows suffice to estimate. If the
-    spreads of both x and y depend on z, x's spread must be such a sum too. With any other
+    a sum of curves and jumps, each in one or two columns of z, which the rows suffice to estimate.
+    If the spreads of both x and y depend on z, x's spread must be such a sum too. With any other
     `learner` than the default, it is x's distribution that must be right: that mean, plus noise
     whose spread and skew change smoothly.
 

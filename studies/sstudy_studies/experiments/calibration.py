@@ -41,22 +41,24 @@ NULLS: dict[str, Generator] = {
     "heteroscedastic": generators.heteroscedastic,
     "heavy-tailed": generators.heavy_tailed,
     "interaction": generators.interaction,
+    "threshold": generators.threshold,
+    "maximum": generators.maximum,
     "linear, 10 columns": partial(generators.post_nonlinear, dimension=10),
     "linear, 100 columns": partial(generators.post_nonlinear, dimension=100),
     "nonlinear, 10 columns": partial(generators.post_nonlinear, dimension=10, links="nonlinear"),
     "nonlinear, 100 columns": partial(generators.post_nonlinear, dimension=100, links="nonlinear"),
 }
 _PLAIN = {*(f"distribution {number}" for number in generators.DISTRIBUTIONS), "proxy", "binary x"}
-_FEW_COLUMNS = _PLAIN | {"heteroscedastic", "heavy-tailed", "interaction"}
-_SMOOTH_TERMS = _FEW_COLUMNS | {"linear, 10 columns", "linear, 100 columns"}
+_SMOOTH = _PLAIN | {"heteroscedastic", "heavy-tailed", "interaction"}
+_SUMS = _SMOOTH | {"threshold", "linear, 10 columns", "linear, 100 columns"}
 COVERED = {
-    "coinp": _SMOOTH_TERMS,
-    "cpi": _SMOOTH_TERMS,
+    "coinp": _SUMS,
+    "cpi": _SUMS,
     "gcit": _PLAIN | {"linear, 10 columns"},
-    "gcm": _SMOOTH_TERMS,
-    "pcm": _SMOOTH_TERMS,
-    "kci": _FEW_COLUMNS,
-    "rcot": _FEW_COLUMNS,
+    "gcm": _SUMS,
+    "pcm": _SUMS,
+    "kci": _SMOOTH,
+    "rcot": _SMOOTH,
 }
 """The nulls that meet the assumption in each test's docstring."""
 

@@ -111,9 +111,26 @@ def interaction(n: int, b: float, rng: np.random.Generator) -> Sample:
     No additive model of z sees this confounder.
     """
     z = rng.normal(size=(n, 5))
-    confounder = z[:, 0] * z[:, 1]
-    x = confounder + rng.normal(size=n)
-    return Sample(x, confounder + b * x + rng.normal(size=n), z)
+    return _confounded(z[:, 0] * z[:, 1], z, b, rng)
+
+
+def threshold(n: int, b: float, rng: np.random.Generator) -> Sample:
+    """Draw x and y that both jump by 2 where z1 > 0.5 and z2 < 0, beside an idle column of z."""
+    z = rng.normal(size=(n, 3))
+    return _confounded(2.0 * (z[:, 0] > 0.5) * (z[:, 1] < 0), z, b, rng)
+
+
+def maximum(n: int, b: float, rng: np.random.Generator) -> Sample:
+    """Draw x and y that both follow twice the largest of five columns: no sum of simple terms."""
+    z = rng.normal(size=(n, 5))
+    return _confounded(2 * z.max(axis=1), z, b, rng)
+
+
+def _confounded(
+    confounder: np.ndarray, z: np.ndarray, b: float, rng: np.random.Generator
+) -> Sample:
+    x = confounder + rng.normal(size=len(z))
+    return Sample(x, confounder + b * x + rng.normal(size=len(z)), z)
 
 
 _LINKS: dict[str, list[Callable[[np.ndarray], np.ndarray]]] = {

@@ -33,16 +33,32 @@ def test_a_projection_is_least_squares_despite_collinear_columns(rng):
         (4, lambda z: z[:, 0] * z[:, 1] * z[:, 2]),
         (4, lambda z: np.sin(2 * z[:, 0]) * np.cos(2 * z[:, 1])),
         (10, lambda z: np.tanh(z.sum(axis=1))),
+        (5, lambda z: 1.0 * (z[:, 0] > 0.3) + (z[:, 1] < -1)),
+        (2, lambda z: np.sign(z[:, 0] * z[:, 1])),
         (50, lambda z: z[:, 7] * z[:, 31] + np.cos(z[:, 20])),
     ],
 )
-def test_the_adjustment_finds_smooth_means(n_columns, mean, rng):
+def test_the_adjustment_finds_curves_and_jumps(n_columns, mean, rng):
     z = rng.normal(size=(1500, n_columns))
     truth = standardise(mean(z))[:, None]
     projection = adjust_for(standardise(z), truth + 0.3 * rng.normal(size=truth.shape))
     assert projection.residuals(truth).var() < 0.03
     gram = projection.basis.T @ projection.basis
     np.testing.assert_allclose(gram, np.eye(projection.rank), atol=1e-9)
+
+
+def test_the_adjustment_finds_most_of_an_even_function_of_an_index(rng):
+    z = rng.normal(size=(1500, 10))
+    truth = standardise(np.cos(z.sum(axis=1, keepdims=True) / 2))
+    projection = adjust_for(standardise(z), truth + 0.3 * rng.normal(size=truth.shape))
+    assert projection.residuals(truth).var() < 0.1
+
+
+def test_binary_columns_interact(rng):
+    z = rng.integers(2, size=(400, 12))
+    truth = standardise(1.0 * (z[:, 3] == z[:, 9]))[:, None]
+    projection = adjust_for(standardise(1.0 * z), truth + rng.normal(size=truth.shape))
+    assert not projection.residuals(truth).any()
 
 
 def test_noise_buys_few_terms(rng):
