@@ -34,5 +34,5 @@ class Jumps:
             places[column], peaks[column] = sums.argmax(axis=1), sums.max(axis=1)
         columns, pairs = np.unravel_index(np.argsort(-peaks, axis=None)[:count], peaks.shape)
         thresholds = self._sorted[columns, places[columns, pairs]]
-        indicators = (self._columns[columns].T > thresholds).astype(float)
+        indicators = (thresholds < self._columns[columns].T).astype(float)
         return parents[:, pairs // residuals.shape[1]] * indicators, indicators
