@@ -97,20 +97,25 @@ def spread_ties(y: Any, *, width: float | None = None, rng: RngLike = None) -> n
     """Return `y` with its tied values spread evenly, so that it has a density.
 
     A heap, one value in at least ten rows and 0.5% of all, is spread over `width`: by default
-    1% of the range. Any other tie is spread over the distance to the nearest other value, as
-    is a heap if that is wider. Spread once, before splitting, so that all methods see the same y.
+    1% of the range, or the usual gap between values if that is wider. Any other tie is spread over
+    the distance to the nearest other value, up to `width`. Spread once, before splitting, so that
+    all methods see the same y.
     """
     values = as_vector(y, "y")
-    distinct, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(distinct) < 2:
-        raise ValueError(f"y must vary to have a density; every value is {values[0]:g}.")
     if width is not None and not 0 < width < math.inf:
         raise ValueError(f"width must be positive; got {width!r}.")
-    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
-    widths = np.minimum(gaps[1:], gaps[:-1]) * (counts > 1)
-    is_heap = counts >= max(10, len(values) / 200)
-    widths[is_heap] = np.maximum(widths[is_heap], width or np.ptp(values) / 100)
-    return values + widths[inverse] * as_generator(rng).uniform(-0.5, 0.5, len(values))
+    ordered = np.sort(values)
+    # Values that differ by rounding error alone, such as sums in another order, are tied too.
+    is_new = np.diff(ordered, prepend=-np.inf) > 1e-12 * np.ptp(values)
+    distinct = ordered[is_new]
+    if len(distinct) < 2:
+        raise ValueError(f"y must vary to have a density; every value is {values[0]:g}.")
+    group = distinct.searchsorted(values, "right") - 1
+    counts, gaps = np.bincount(group), np.diff(distinct, prepend=-np.inf, append=np.inf)
+    widest = width or max(np.ptp(values) / 100, np.median(gaps[1:-1]))
+    widths = np.minimum(gaps[1:], gaps[:-1]).clip(max=widest) * (counts > 1)
+    widths[counts >= max(10, len(values) / 200)] = widest
+    return values + widths[group] * as_generator(rng).uniform(-0.5, 0.5, len(values))
 
 
 def _grid(low: float, high: float, n_points: int, density: int) -> np.ndarray:

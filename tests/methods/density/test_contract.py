@@ -251,7 +251,7 @@ def test_bad_features_are_refused(name):
 )
 @pytest.mark.parametrize("law", [stats.cauchy, stats.lognorm(2.5)], ids=["cauchy", "lognormal"])
 def test_a_long_tail_does_not_flatten_the_bulk(name, law):
-    y = law.rvs(400, random_state=0)
+    y = law.rvs(size=400, random_state=0)
     levels = np.linspace(0.1, 0.9, 9)
     found = call(make(name).fit(*data(name, X, y)), "cdf", law.ppf(levels), X=X_NEW).mean(axis=0)
     assert np.abs(found - levels).max() < stats.kstwo.isf(FALSE_ALARM, len(y))

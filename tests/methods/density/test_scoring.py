@@ -77,3 +77,10 @@ def test_whole_numbers_fill_their_own_cells():
     spread = sm.spread_ties(y, rng=0)
     np.testing.assert_array_equal(spread.round(), y)
     assert stats.kstest(spread - y, stats.uniform(-0.5, 1).cdf).pvalue > 1e-6
+
+
+def test_a_lonely_heap_stays_narrow_and_near_ties_count():
+    y = np.concatenate([np.zeros(100), np.linspace(0.5, 1, 101), [0.1 + 0.2, 0.3]])
+    spread = sm.spread_ties(y, rng=0)
+    assert np.abs(spread - y).max() <= 0.005
+    assert abs(spread[-1] - spread[-2]) > 1e-9
