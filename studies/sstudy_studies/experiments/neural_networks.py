@@ -26,8 +26,7 @@ ERRORS = {"train_mse": "Training rows", "test_mse": "Test rows"}
 def fit_network(
     width: int, dropout: bool, batch_norm: bool, epochs: int, rng: np.random.Generator, device: str
 ) -> dict[str, float]:
-    data_rng, method_rng = rng.spawn(2)
-    train, test = waves(N_ROWS, data_rng), waves(N_ROWS, data_rng)
+    train, test = waves(N_ROWS, rng), waves(N_ROWS, rng)
     model = NetworkRegressor(
         architecture=dataclasses.replace(
             thesis_architecture(depth=2, width=width),
@@ -43,7 +42,8 @@ def fit_network(
             patience=30,
         ),
         standardise="inputs",
-        random_state=method_rng,
+        # As in the authors' code, every data set gets the same initial weights.
+        random_state=0,
         device=device,
     ).fit(*train)
     return {
@@ -78,8 +78,8 @@ def draw_random_networks() -> matplotlib.figure.Figure:
 
     figure, ((axes,),) = new_figure()
     inputs, rng = np.linspace(-1, 1, 1001), np.random.default_rng(0)
-    for _ in range(10):
-        axes.plot(inputs, random_network(inputs, rng) / 1e6, linewidth=1.2)
+    for colour in matplotlib.colormaps["tab10"](range(10)):
+        axes.plot(inputs, random_network(inputs, rng) / 1e6, color=colour, linewidth=1.2)
     axes.set(xlabel="Input", ylabel="Output (millions)", xlim=(-1, 1))
     return figure
 
@@ -92,7 +92,7 @@ def draw_errors(results: sstudy.Results, **setting: bool) -> matplotlib.figure.F
         chosen.summary(output, confidence=0.9).assign(error=label)
         for output, label in ERRORS.items()
     )
-    return plot_estimates(
+    figure = plot_estimates(
         summary,
         "width",
         hue="error",
@@ -101,8 +101,11 @@ def draw_errors(results: sstudy.Results, **setting: bool) -> matplotlib.figure.F
         guide=NOISE_VARIANCE,
         xlabel="Units in each hidden layer",
         ylabel="Mean squared error",
-        labels={"error": "Error on"},
     )
+    if summary["estimate"].max() > 5 * NOISE_VARIANCE:
+        top = 2 * np.nanmax(summary[["estimate", "ci_high"]])
+        figure.axes[0].set(ylim=(0.8 * NOISE_VARIANCE, top), yscale="log")
+    return figure
 
 
 def stays_above_the_noise(results: sstudy.Results, **setting: bool) -> list[Check]:
@@ -110,14 +113,15 @@ def stays_above_the_noise(results: sstudy.Results, **setting: bool) -> list[Chec
     return checks(errors, "test error", low=NOISE_VARIANCE)
 
 
-def figure(number: int, dropout: bool, batch_norm: bool) -> Figure:
+def width_figure(number: int, dropout: bool, batch_norm: bool) -> Figure:
     first, second = ("with" if used else "without" for used in (dropout, batch_norm))
     return Figure(
         id=f"figure-{number}",
         title=f"Error against width, {first} dropout and {second} batch normalisation",
         draw=partial(draw_errors, dropout=dropout, batch_norm=batch_norm),
-        note="The horizontal line is the noise variance. The thesis draws no conclusion from this "
-        "figure, so the claim is ours.",
+        note="The horizontal line is the noise variance. At the authors' learning rate of 0.7, wide "
+        "networks are stable only with both dropout and batch normalisation. The thesis draws no "
+        "conclusion from this figure, so the claim is ours.",
         claims=[
             Claim(
                 "The test error stays above the noise variance at every width.",
@@ -149,9 +153,9 @@ NETWORK_WIDTH = Experiment(
         "laptop": "5 of the 14 widths, and 15 data sets instead of 1200.",
     },
     items=[
-        figure(7, True, True),
-        figure(8, False, True),
-        figure(9, True, False),
-        figure(10, False, False),
+        width_figure(7, True, True),
+        width_figure(8, False, True),
+        width_figure(9, True, False),
+        width_figure(10, False, False),
     ],
 )
