@@ -105,9 +105,18 @@ def export(study: str | None, db: str | None, everything: bool, out: Path) -> No
 @db_option
 @all_option
 @click.option("--out", "-o", type=_FILE, default="report.html", show_default=True)
-def report(study: str | None, db: str | None, everything: bool, out: Path) -> None:
+@click.option("--pvalues", multiple=True, metavar="OUTPUT", help="An output that holds p-values.")
+@click.option("--alpha", type=float, default=0.05, show_default=True, help="The level of tests.")
+def report(
+    study: str | None,
+    db: str | None,
+    everything: bool,
+    out: Path,
+    pvalues: tuple[str, ...],
+    alpha: float,
+) -> None:
     """Write one self-contained HTML page about a study."""
-    sstudy.load(db, study, all=everything).report(out)
+    sstudy.load(db, study, all=everything).report(out, pvalues=pvalues or None, alpha=alpha)
     click.echo(f"Wrote {out}.")
 
 

@@ -229,7 +229,8 @@ def _cluster(design: Design, code: Code, options: RunOptions) -> Cluster:
     if options.ray is None:
         return LocalCluster(parcel, options.workers, needs_gpus=any(design.gpus))
     require_extra("ray", "ray")
-    from sstudy.execution.ray_cluster import RayCluster, connect
+    from sstudy.execution.ray_cluster import RayCluster
+    from sstudy.execution.ray_connection import connect
 
     connect(options.ray)
     return RayCluster(parcel, gather_sources(code.fingerprinter))

@@ -1,16 +1,12 @@
 """An existing Ray cluster. Each actor supervises a worker process, exactly as is done locally."""
 
 import dataclasses
-import logging
-import os
 import shutil
-import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import ActorDiedError, OutOfMemoryError, RayError, RayTaskError
@@ -26,7 +22,6 @@ from sstudy.execution.sources import Sources, install_sources
 from sstudy.execution.supervisor import WorkerProcess
 from sstudy.store.records import Failure, Span
 
-_CONNECT_SECONDS = 5
 _PLACEMENT_SECONDS = 60
 
 
@@ -58,33 +53,6 @@ class RayCluster:
             scheduling_strategy=NodeAffinitySchedulingStrategy(placement.node, soft=False),
         ).remote(self._cargo, device_for(placement.gpus))
         return RayWorker(actor, device_for(placement.gpus))
-
-
-_connected_to: list[str] = []
-
-
-def connect(address: str) -> None:
-    """Join the cluster at `address`, unless the user's program has joined one already."""
-    if address == "local":
-        raise WorkerError(
-            "sstudy never starts Ray. Start it with `ray start`, and give its address."
-        )
-    if _connected_to not in ([], [address]):
-        ray.shutdown()
-    if ray.is_initialized():
-        return
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    try:
-        if address != "auto":
-            # Ray itself keeps trying a wrong address for minutes.
-            url = urlsplit(address if "//" in address else f"//{address}")
-            if not url.port:
-                raise ValueError("the form is HOST:PORT, or auto")
-            socket.create_connection((url.hostname, url.port), _CONNECT_SECONDS).close()
-        ray.init(address=address, logging_level=logging.ERROR)
-    except Exception as error:
-        raise WorkerError(f"Cannot join the Ray cluster at {address}: {error}") from None
-    _connected_to[:] = [address]
 
 
 class RayWorker:

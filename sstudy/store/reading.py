@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sstudy.columns import GENERATION
 from sstudy.definition.labels import labels_of
 from sstudy.store.configurations import keys_of, stored_configurations
 from sstudy.store.database import Database, Row
@@ -50,7 +51,7 @@ def read_everything(database: Database, latest: Plan) -> StudyData:
     labels = [labels_of(stored[at].key) for at in targets]
     if len({stored[at].key for at in targets}) < len(targets):
         for at, row in zip(targets, labels, strict=True):
-            row["code_generation"] = stored[at].generation
+            row[GENERATION] = stored[at].generation
     factors = dict.fromkeys([*latest.factors, *(factor for row in labels for factor in row)])
     return _read(database, latest, targets, labels, list(factors))
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 
 import sstudy
-from support.project import assert_identical, wait_until
-from support.ray_nodes import RayNodes
+from support.project import SSTUDY, assert_identical, wait_until
+from support.ray_nodes import HIDING, RayNodes
 from support.requirements import free_port, require_loopback_only
 
 pytestmark = [
@@ -162,6 +162,14 @@ def test_a_demand_that_no_node_can_meet_is_named(project, nodes):
     output = project.python(project.write("script.py", script), expect=1)
     assert "WorkerError: No node can run a replication with gpus=8" in output
     assert project.status()["done"] == 5
+
+
+def test_a_runner_outside_the_cluster_or_without_its_token_is_told_so(project, run, nodes):
+    write_study(project, 1)
+    elsewhere = [*HIDING, nodes.folder, *SSTUDY]
+    assert "not one of its nodes" in project.sstudy(*run, program=elsewhere, expect=1)
+    project.environment["RAY_AUTH_TOKEN"] = "wrong"
+    assert "token is missing or incorrect" in project.sstudy(*run, expect=1)
 
 
 def test_a_wrong_address_is_refused_and_no_cluster_is_started(project):

@@ -97,8 +97,9 @@ class Project:
         return found
 
     def end_processes(self):
-        for process in self._started:
-            process.kill()
         for process in self.processes() if self._started else ():
+            # Some of Ray's processes overwrite their environment, and so the mark.
             with suppress(psutil.Error):
-                process.kill()
+                for member in [process, *process.children(recursive=True)]:
+                    with suppress(psutil.Error):
+                        member.kill()

@@ -30,18 +30,18 @@ class RayNodes:
         self.address = f"{HOST}:{free_port()}"
         self.environment = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         self._hidden = hidden
-        self._folder = Path(tempfile.mkdtemp(prefix="ray-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="ray-"))
         self._nodes = {}
 
     def __enter__(self):
         head = ["--head", f"--port={self.address.partition(':')[2]}", "--include-dashboard=false"]
-        self._start("head", [RAY, "start", *head, "--num-cpus=0", f"--temp-dir={self._folder}"])
+        self._start("head", [RAY, "start", *head, "--num-cpus=0", f"--temp-dir={self.folder}"])
         return self
 
     def __exit__(self, *exception):
         for name in reversed([*self._nodes]):
             self.kill(name)
-        shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def add(self, name, cpus, gpus=0):
         resources = [f"--num-cpus={cpus}", f"--num-gpus={gpus}"]
@@ -52,7 +52,7 @@ class RayNodes:
         kill_tree(self._nodes.pop(name))
 
     def _start(self, name, command):
-        log = self._folder / f"{name}.log"
+        log = self.folder / f"{name}.log"
         environment = os.environ | self.environment | {"NODE": name, "PYTHONUNBUFFERED": "1"}
         environment |= {} if name == "head" else MULTI_NODE
         with log.open("w") as output:
