@@ -112,10 +112,11 @@ EXPERIMENT = Experiment(
     study=study,
     accepts="independence",
     extras=["torch"],
-    cpu_minutes={"smoke": 0.15, "laptop": 3, "full": 24_000},
+    cpu_minutes={"smoke": 0.15, "laptop": 1.6, "full": 24_000},
     departures={
         "smoke": f"{REDUCED['smoke']} 200 diamonds.",
-        "laptop": f"{REDUCED['laptop']} They see 3000 diamonds, and the linear learner all.",
+        "laptop": f"{REDUCED['laptop']} Their permutation p-values are therefore at least 0.05. "
+        "They see 3000 diamonds; the linear learner sees all.",
     },
     items=[
         Table(

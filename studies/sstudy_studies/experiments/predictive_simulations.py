@@ -52,12 +52,10 @@ def study(
         if scale != "laptop":
             return 1 if scale == "smoke" else 1000 if learner == "linear" else 200
         if learner in ("forest", "network"):
-            return (20 if b else 60) if n == 1000 else (8 if b else 20)
+            return (40 if b else 60) if n == 1000 else (15 if b else 30)
         return 100 if n > 1000 else 500 if learner == "linear" else 200
 
-    def is_run(learner: str, method: str, distribution: int, b: float) -> bool:
-        if scale != "full" and b == 0.01 and learner in ("forest", "network"):
-            return False
+    def is_run(method: str, distribution: int, b: float) -> bool:
         # No figure shows the approximate tests anywhere else.
         return method not in ("ACOINP", "ASCPI") or (b == 0 and distribution <= 4)
 
@@ -265,7 +263,7 @@ def _experiment(
         cpu_minutes=cpu_minutes,
         departures={
             "smoke": REDUCED["smoke"],
-            "laptop": f"{REDUCED['laptop']} They skip b = 0.01, and have 8 to 60 replications "
+            "laptop": f"{REDUCED['laptop']} They have 15 to 60 replications "
             "instead of 200. The linear learner has 500 (100 at n = 10,000) instead of 1000.",
         },
     )
@@ -275,14 +273,14 @@ EXPERIMENTS = [
     _experiment(
         "predictive-tests",
         [*near_linear_figures(1000, first=18), *near_linear_figures(10_000, first=25)],
-        {"smoke": 0.15, "laptop": 11, "full": 185_000},
+        {"smoke": 0.15, "laptop": 10, "full": 185_000},
         distributions=[1, 2, 3, 4],
         effects=[0.01, *EFFECTS],
     ),
     _experiment(
         "predictive-tests-nonlinear",
         [*nonlinear_figures(1000, first=21), *nonlinear_figures(10_000, first=28)],
-        {"smoke": 0.1, "laptop": 5, "full": 70_000},
+        {"smoke": 0.1, "laptop": 4, "full": 70_000},
         distributions=[5, 6],
         effects=EFFECTS,
     ),
