@@ -21,8 +21,8 @@ def empty(n: int, rng: object) -> dict[str, float]:
     return {"value": 0.5}
 
 
-def one_millisecond(n: int, rng: object) -> dict[str, float]:
-    until = time.thread_time() + 0.001
+def busy(seconds: float, n: int, rng: object) -> dict[str, float]:
+    until = time.thread_time() + seconds
     while time.thread_time() < until:
         pass
     return {"value": 0.5}
@@ -40,7 +40,7 @@ def seconds(action: Callable[[], object], repeats: int = 1) -> float:
 def run_seconds(function, db, configurations: int, replications: int, **options) -> float:
     def run() -> None:
         grid = {"n": range(configurations)}
-        study = sstudy.Study(function, grid=grid, replications=replications)
+        study = sstudy.Study(function, name="timed", grid=grid, replications=replications)
         study.run(db, progress=False, **{"workers": 1} | options)
 
     return seconds(run)
@@ -81,7 +81,8 @@ def main(folder: Path) -> None:
         wide = 10_000 * each / run_seconds(empty, folder / f"wide{each}.db", 10_000, each)
         print(f"10,000 configurations of {each}: {wide:,.0f}/s, {rate / wide:.2f}x slower")
 
-    bare = seconds(lambda: [one_millisecond(0, None) for _ in range(20_000)])
+    one_millisecond = partial(busy, 0.001)
+    bare = 5 * seconds(lambda: [one_millisecond(0, None) for _ in range(4000)])
     one = run_seconds(one_millisecond, folder / "one.db", 10, 2000)
     two = run_seconds(one_millisecond, folder / "two.db", 10, 2000, workers=2)
     print(f"20,000 x 1 ms: {one / bare - 1:.1%} over a bare loop; two workers {one / two:.2f}x")

@@ -14,7 +14,7 @@ from playhouse.db_url import connect
 from sstudy import do_simulation_study
 
 url, count, n_stored = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-db = connect(url)
+db = connect(url, unquote_password=True)
 
 class Result(peewee.Model):
     n = peewee.IntegerField()

@@ -3,11 +3,13 @@
 import functools
 import io
 import linecache
+import marshal
 import pickle
 import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -158,6 +160,9 @@ class _Pickler(cloudpickle.Pickler):
         for position, generator in enumerate(global_generators()):
             if value is generator:
                 return _global_generator, (position,)
+        # cloudpickle drops a function's file name, which tracebacks need.
+        if type(value) is CodeType:
+            return marshal.loads, (marshal.dumps(value),)
         if type(value) is _CACHED_FUNCTION and _is_by_value(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)

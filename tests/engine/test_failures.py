@@ -59,6 +59,8 @@ def test_each_mishap_is_recorded_against_its_own_number(project):
         2300: "crash",
     }
     assert "singular 'matrix'" in failures["failure_message"][1200]
+    assert 'study.py", line 10' in failures["traceback"][1200]
+    assert "raise ValueError(" in failures["traceback"][1200]
     assert "Segmentation fault" in failures["failure_message"][1500]
     assert "lack of memory" in failures["failure_message"][2300]
     assert all("in unlucky" in failures["traceback"][number] for number in (1200, 1500, 1800))
