@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import ray
+
 from engine import busy, empty, run_seconds, seconds
 from original_package import original_rate
 

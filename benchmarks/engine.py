@@ -12,9 +12,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from original_package import original_rate
-
 import sstudy
+
+from original_package import original_rate
 
 
 def empty(n: int, rng: object) -> dict[str, float]:

@@ -46,9 +46,8 @@ if __name__ == "__main__":
     for power in powers:
         count, estimate = stopped_rate(power)
         counts.append(count)
-        print(
-            f"rate {power}: {count:,.0f} replications, bias {(estimate - power) / RATE.mcse:+.2f} mcse"
-        )
+        bias = (estimate - power) / RATE.mcse
+        print(f"rate {power}: {count:,.0f} replications, bias {bias:+.2f} mcse")
     print(f"against {CAP:,} each, the saving is {1 - np.mean(counts) / CAP:.0%}")
     rng = np.random.default_rng(0)
     for mcse in (0.1, 0.05, 0.02):
