@@ -18,7 +18,8 @@ _MOST_ROUTINE_TERMS = 60
 _MOST_CHOSEN_TERMS = 150
 _MOST_FACTORS = 120
 _MOST_PAIRED_COLUMNS = 8
-_MOST_JUMP_PARENTS = 24
+_FIRST_EDGES = 4
+_MOST_JUMP_PARENTS = 32
 _ROWS_PER_BOWL_COLUMN = 20
 _SHORTLIST = 24
 _INDEX_DEGREE = 5
@@ -119,8 +120,11 @@ def _select(
     candidates = np.column_stack([*singles, np.zeros((n_rows, 2 * _SHORTLIST))])
     n_singles = candidates.shape[1] - 2 * _SHORTLIST
     first_jump = n_singles + _SHORTLIST
-    is_narrow = curved.shape[1] <= _MOST_PAIRED_COLUMNS
-    jump_parents = np.column_stack([np.ones(n_rows), *(curved.T if is_narrow else [])])
+    jump_parents = np.ones((n_rows, 1))
+    if curved.shape[1] <= _MOST_PAIRED_COLUMNS:
+        # A box's first edge shows best before smooth terms have blurred it.
+        sides = jumps.promising(jump_parents, targets, _FIRST_EDGES)[1]
+        jump_parents = np.hstack([jump_parents, curved, sides, 1 - sides])
     while projection.rank < limit:
         residuals = standardise(projection.residuals(targets))
         products = _promising_products(parents, factors, residuals)

@@ -70,6 +70,7 @@ ALTERNATIVES = {
     "heteroscedastic": [0.1],
     "heavy-tailed": [0.1],
 }
+_LAPTOP_GCIT_POWER = [("distribution 3", 0.1), ("distribution 3", 0.3), ("distribution 6", 0.6)]
 POWER_TARGETS = [
     ("coinp", "distribution 3", 0.1, 0.4),
     ("coinp", "distribution 6", 0.6, 0.9),
@@ -134,6 +135,9 @@ def power_study(scale: Scale, added: Added) -> sstudy.Study:
             {"model": {model: NULLS[model]}, "b": effects, "n": [1000], "method": _methods(added)}
             for model, effects in ALTERNATIVES.items()
         ],
+        where=lambda method, model, b: (
+            scale == "full" or method != "gcit" or (model, b) in _LAPTOP_GCIT_POWER
+        ),
         replications=replications,
         paired="method",
         depends_on=[sstudy_studies, sstudy_methods],
@@ -211,7 +215,10 @@ POWER = Experiment(
     extras=["torch"],
     in_paper=False,
     cpu_minutes={"smoke": 0.2, "laptop": 12, "full": 45},
-    departures={"smoke": "One replication.", "laptop": "100 replications of gcit and kci."},
+    departures={
+        "smoke": "One replication.",
+        "laptop": "100 replications of kci, and of gcit in three cells.",
+    },
     items=[
         Table(
             id="independence-power-table",
