@@ -41,6 +41,8 @@ class Fingerprinter:
         self._reaches: dict[tuple[str, str, int], tuple[Any, Reach]] = {}
         self._modules: dict[str, tuple[str, list[str]] | None] = {}
         self._importable: dict[tuple[str, str], Name] = {}
+        self.reached: dict[str, Name] = {}
+        """Every value that has been fingerprinted, by its description."""
 
     def shared_parts(self) -> Parts:
         """Return the parts of the function, of what it reaches and of `depends_on`."""
@@ -66,6 +68,7 @@ class Fingerprinter:
             if reach.digest in digests.setdefault(description, set()):
                 continue
             digests[description].add(reach.digest)
+            self.reached[description] = name
             imports |= reach.imports
             for used in [*reach.names, *reach.definitions]:
                 if not isinstance(used.value, ModuleType):
@@ -79,10 +82,14 @@ class Fingerprinter:
         names = {
             key: self._reach(name, self._describe(name)).digest
             for key, name in self._importable.items()
-            if not self.travels_by_value(name.module) and locate(name.module)
+            if self.is_imported(name)
         }
         files = {(module, ""): read[0] for module, read in self._modules.items() if read}
         return names | files
+
+    def is_imported(self, name: Name) -> bool:
+        """Say whether a worker gets this from its own import, and not from the runner."""
+        return bool(name.module and not self.travels_by_value(name.module) and locate(name.module))
 
     def travels_by_value(self, module: str) -> bool:
         """Workers must not import the study's own file, which may run the study."""

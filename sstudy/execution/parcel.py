@@ -23,6 +23,7 @@ from sstudy.definition.reach import find_by_name
 from sstudy.definition.seeds import global_generators
 from sstudy.definition.syntax import source_of
 from sstudy.errors import StudyError, WorkerError
+from sstudy.execution.constants import Constants, data_in
 from sstudy.execution.loading import RunWhileLoading, loading
 
 _CACHED_FUNCTION = type(functools.cache(len))
@@ -33,7 +34,8 @@ class Parcel:
     release: str
     search_path: list[str]
     code: bytes
-    """The function and the levels."""
+    """The function, the levels, and by description the data among them."""
+    imported_data: dict[str, tuple[str, str]]
     checks: Checks
     own_packages: list[str]
     home: tuple[str, str]
@@ -54,10 +56,19 @@ def pack(design: Design, fingerprinter: Fingerprinter) -> Parcel:
     filename = getattr(getattr(innermost(design.function), "__code__", None), "co_filename", "")
     torch = sys.modules.get("torch")
     torch_dtype = str(torch.get_default_dtype()).removeprefix("torch.") if torch else "float32"
+    data = {text: name for text, name in fingerprinter.reached.items() if _has_data(name.value)}
+    imported = {text: name[:2] for text, name in data.items() if fingerprinter.is_imported(name)}
+    sent = {text: name.value for text, name in data.items() if text not in imported}
+    sent |= {
+        f"level {level.factor}={level.label!r}": level.value
+        for level in design.grid.levels
+        if _has_data(level.value)
+    }
     return Parcel(
         release=_release(),
         search_path=list(sys.path),
-        code=_pickle((design.function, levels), fingerprinter),
+        code=_pickle((design.function, levels, sent), fingerprinter),
+        imported_data=imported,
         checks=fingerprinter.checks(),
         own_packages=fingerprinter.origins.own_packages,
         home=(filename, source_of(filename)),
@@ -76,8 +87,8 @@ def pack(design: Design, fingerprinter: Fingerprinter) -> Parcel:
     )
 
 
-def unpack(parcel: Parcel) -> tuple[Callable[..., Any], list[tuple[str, Any]]]:
-    """Make this process like the runner's, and return the function and the levels."""
+def unpack(parcel: Parcel) -> tuple[Callable[..., Any], list[tuple[str, Any]], Constants]:
+    """Make this process like the runner's; return the function, the levels and their data."""
     if parcel.release != _release():
         raise WorkerError(f"The runner has {parcel.release}, but a worker has {_release()}.")
     sys.path[:] = dict.fromkeys([*parcel.search_path, *sys.path])
@@ -85,7 +96,7 @@ def unpack(parcel: Parcel) -> tuple[Callable[..., Any], list[tuple[str, Any]]]:
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     try:
         with loading():
-            function, levels = pickle.loads(parcel.code)
+            function, levels, data = pickle.loads(parcel.code)
             different = failed_checks(parcel.checks, parcel.own_packages)
     except RunWhileLoading:
         raise WorkerError(
@@ -104,7 +115,12 @@ def unpack(parcel: Parcel) -> tuple[Callable[..., Any], list[tuple[str, Any]]]:
 
         torch.set_default_dtype(getattr(torch, parcel.torch_dtype))
     _show_every_warning(parcel.warning_filters)
-    return function, levels
+    data |= {text: find_by_name(*name) for text, name in parcel.imported_data.items()}
+    return function, levels, Constants(data)
+
+
+def _has_data(value: Any) -> bool:
+    return next(data_in(value), None) is not None
 
 
 def _show_every_warning(runner_filters: list[tuple[Any, ...]]) -> None:

@@ -101,7 +101,9 @@ class WorkerProcess:
             child.connection.send(batch)
             while not (self._stop_at and time.monotonic() > self._stop_at):
                 if child.connection.poll(_TICK_SECONDS):
-                    report: Report = child.connection.recv()
+                    report: Report | str = child.connection.recv()
+                    if isinstance(report, str):
+                        raise WorkerError(report)
                     reported = report.position
                     if report.is_last:
                         report.returned += between(batch, reported, limit)

@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 from sstudy.definition.seeds import seeding
 from sstudy.errors import WorkerError
 from sstudy.execution.batches import LIMIT, BatchRunner
+from sstudy.execution.messages import Report
 from sstudy.execution.parcel import Parcel, unpack
 from sstudy.execution.replication import DEVICE_VARIABLE, Replicator
 from sstudy.store.values import Encoder
@@ -41,17 +42,27 @@ def main() -> None:
 def _serve(connection: Connection, cursor: memoryview) -> None:
     parcel: Parcel = connection.recv()
     try:
-        function, levels = unpack(parcel)
+        function, levels, constants = unpack(parcel)
     except BaseException as error:
         trace = f"A worker cannot load the study.\n{traceback.format_exc()}"
         connection.send(str(error) if isinstance(error, WorkerError) else trace)
         return
+
+    def send(report: Report) -> None:
+        if report.spans and (changed := constants.changed()):
+            connection.send(
+                f"A replication changed {', '.join(changed)} in place, so that results would "
+                "depend on what a worker ran before. Change a copy inside the function instead."
+            )
+            os._exit(1)
+        connection.send(report)
+
     with seeding() as seeder:
         runner = BatchRunner(
             Replicator(function, levels, parcel.injected, seeder, os.environ[DEVICE_VARIABLE]),
             Encoder(parcel.factors, parcel.required_outputs),
             cursor,
-            connection.send,
+            send,
             give_up_after=parcel.give_up_after,
         )
         warnings.showwarning = runner.note_warning  # type: ignore[assignment]
