@@ -9,6 +9,7 @@ from scipy import optimize, special
 from sstudy_methods.inputs import Standardiser
 
 _MOST_KNOTS = 1000
+_RAMP_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -70,25 +71,35 @@ def unskewed(y: np.ndarray) -> Rescaling:
 def levelled(y: np.ndarray) -> Rescaling:
     """Take normal scores, with knots where the histogram of `y` changes significantly.
 
-    The knots are those of the best partition under a penalty for each piece.
+    The knots are those of the best partition under a penalty for each piece. No piece is under
+    a thousandth of the range, so neither a tie nor a chance cluster becomes a spike.
     """
     knots = np.unique(_quantiles(y))
-    if len(knots) < 4:
+    # The lattice below needs a range that is wide beside the rounding error of the values.
+    if len(knots) < 4 or np.ptp(y) < 1e-9 * np.abs(y).max():
         return linear(y)
     ordered = np.sort(y)
     ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / 2
-    penalty = 2 + math.log(len(knots)) / 2
+    penalty, narrowest = 2 + math.log(len(knots)) / 2, np.ptp(y) / 1000
     best, previous = np.zeros(len(knots)), np.zeros(len(knots), dtype=int)
     for end in range(1, len(knots)):
         counts = ranks[end] - ranks[:end]
         fits = best[:end] + counts * (np.log(counts) - np.log(knots[end] - knots[:end])) - penalty
+        fits[knots[end] - knots[:end] < narrowest] = -np.inf
         previous[end] = fits.argmax()
         best[end] = fits[previous[end]]
     chosen = [len(knots) - 1]
     while chosen[0]:
         chosen.insert(0, previous[chosen[0]])
-    scores = special.ndtri(ranks[chosen] / len(y))
-    return Rescaling(knots[chosen], scores, optimism=penalty * (len(chosen) - 2))
+    # A moving average turns each jump in the slope, and so in a density, into a short ramp.
+    lattice = y.min() + narrowest / _RAMP_STEPS * np.arange(-_RAMP_STEPS, 1002 * _RAMP_STEPS)
+    scores = _interpolate(lattice, knots[chosen], special.ndtri(ranks[chosen] / len(y)))[0]
+    window = np.full(_RAMP_STEPS + 1, 1 / (_RAMP_STEPS + 1))
+    return Rescaling(
+        lattice[_RAMP_STEPS // 2 : -_RAMP_STEPS // 2],
+        np.convolve(scores, window, "valid"),
+        optimism=penalty * (len(chosen) - 2),
+    )
 
 
 def _quantiles(y: np.ndarray) -> np.ndarray:
@@ -97,5 +108,6 @@ def _quantiles(y: np.ndarray) -> np.ndarray:
 
 def _interpolate(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
     piece = knots[1:-1].searchsorted(x)
-    slope = (np.diff(values) / np.diff(knots))[piece]
-    return values[piece] + (x - knots[piece]) * slope, slope
+    left, low = knots[piece], values[piece]
+    slope = (values[piece + 1] - low) / (knots[piece + 1] - left)
+    return low + (x - left) * slope, slope

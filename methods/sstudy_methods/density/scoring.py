@@ -115,7 +115,9 @@ def spread_ties(y: Any, *, width: float | None = None, rng: RngLike = None) -> n
     widest = width or max(np.ptp(values) / 100, np.median(gaps[1:-1]))
     widths = np.minimum(gaps[1:], gaps[:-1]).clip(max=widest) * (counts > 1)
     widths[counts >= max(10, len(values) / 200)] = widest
-    return values + widths[group] * as_generator(rng).uniform(-0.5, 0.5, len(values))
+    # A seed may be the one that made the data, and the offsets must not repeat a feature.
+    generator = rng if isinstance(rng, np.random.Generator) else as_generator(rng).spawn(1)[0]
+    return values + widths[group] * generator.uniform(-0.5, 0.5, len(values))
 
 
 def _grid(low: float, high: float, n_points: int, density: int) -> np.ndarray:

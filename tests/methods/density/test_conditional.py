@@ -152,3 +152,11 @@ def test_rescalings_make_a_skewed_sample_nearly_normal_and_can_be_undone(fit):
 def test_bad_options_are_named(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*two_modes(30, 0)[:2])
+
+
+def test_levelling_follows_a_heap_but_makes_no_spike_of_it():
+    rng = np.random.default_rng(0)
+    y = np.concatenate([rng.random(5000), rng.normal(0.5, 1e-7, 250)])
+    slopes = np.exp(rescaling.levelled(y).forward(np.linspace(0.49, 0.51, 2001))[1])
+    assert 5 < slopes.max() / slopes[0] < 60
+    assert np.abs(np.diff(slopes)).max() < slopes.max() / 10

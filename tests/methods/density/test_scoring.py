@@ -84,3 +84,9 @@ def test_a_lonely_heap_stays_narrow_and_near_ties_count():
     spread = sm.spread_ties(y, rng=0)
     assert np.abs(spread - y).max() <= 0.005
     assert abs(spread[-1] - spread[-2]) > 1e-9
+
+
+def test_offsets_do_not_repeat_a_feature_made_with_the_same_seed():
+    feature = np.random.default_rng(0).random(1000)
+    y = np.arange(1000) % 5
+    assert stats.pearsonr(sm.spread_ties(y, rng=0) - y, feature).pvalue > 1e-6
