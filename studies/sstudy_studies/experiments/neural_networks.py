@@ -119,9 +119,9 @@ def width_figure(number: int, dropout: bool, batch_norm: bool) -> Figure:
         id=f"figure-{number}",
         title=f"Error against width, {first} dropout and {second} batch normalisation",
         draw=partial(draw_errors, dropout=dropout, batch_norm=batch_norm),
-        note="The horizontal line is the noise variance. At the authors' learning rate of 0.7, wide "
-        "networks are stable only with both dropout and batch normalisation. The thesis draws no "
-        "conclusion from this figure, so the claim is ours.",
+        note="The horizontal line is the noise variance. At the authors' learning rate of 0.7, "
+        "training is stable only with both dropout and batch normalisation; otherwise a few "
+        "extreme fits can dominate a mean. The thesis draws no conclusion, so the claim is ours.",
         claims=[
             Claim(
                 "The test error stays above the noise variance at every width.",
