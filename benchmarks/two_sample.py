@@ -1,12 +1,11 @@
-"""Time vaecompare beside its authors' package, and run it on CIFAR-10 at full size.
+"""Time vaecompare beside its authors' package, and measure its memory on CIFAR-10.
 
-    python benchmarks/two_sample.py [peer] [sizes] [memory] [cifar]
+    python benchmarks/two_sample.py [peer] [sizes] [memory]
 
-Times are CPU seconds on one thread. `memory` and `cifar` need the CIFAR-10 data.
+Times are CPU seconds on one thread. `memory` needs the CIFAR-10 data.
 """
 
 import argparse
-import itertools
 import json
 import resource
 import site
@@ -127,27 +126,13 @@ def memory() -> None:
         print(f"{name} on {N_IMAGES} images a side: {taken:.1f} s, at most {peak:.2f} GB")
 
 
-def cifar() -> None:
-    rng = np.random.default_rng(0)
-    pvalues = {
-        (a, b): sm.vaecompare(
-            *draw_images(a, b, N_IMAGES, 32, rng), n_permutations=99, rng=rng
-        ).pvalue
-        for a, b in itertools.combinations_with_replacement(range(10), 2)
-    }
-    same = [p for (a, b), p in pvalues.items() if a == b]
-    different = [p for (a, b), p in pvalues.items() if a != b]
-    print(f"Missed {sum(p > 0.05 for p in different)} of 45; largest p-value {max(different)}.")
-    print(f"False alarms: {sum(p <= 0.05 for p in same)} of 10; p-values {sorted(same)}.")
-
-
 def _use_one_thread() -> None:
     threadpool_limits(1)
     torch.set_num_threads(1)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peer, sizes, memory, cifar)}
+    parts = {part.__name__: part for part in (peer, sizes, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     _use_one_thread()

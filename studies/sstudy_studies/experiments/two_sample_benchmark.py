@@ -163,7 +163,7 @@ EXPERIMENTS = [
         accepts="two-sample",
         extras=["torch"],
         in_paper=False,
-        cpu_minutes={"smoke": 0.1, "laptop": 15, "full": 300},
+        cpu_minutes={"smoke": 0.1, "laptop": 17, "full": 340},
         departures={"smoke": _SMOKE},
         items=[
             Table(
@@ -197,7 +197,7 @@ EXPERIMENTS = [
         accepts="two-sample",
         extras=["torch"],
         in_paper=False,
-        cpu_minutes={"smoke": 0.1, "laptop": 8, "full": 55},
+        cpu_minutes={"smoke": 0.1, "laptop": 8, "full": 52},
         departures={"smoke": _SMOKE},
         items=[
             Table(

@@ -202,7 +202,7 @@ EXPERIMENTS = [
         study=lognormal_study,
         accepts="two-sample",
         extras=["torch"],
-        cpu_minutes={"smoke": 0.1, "laptop": 5, "full": 1_000_000},
+        cpu_minutes={"smoke": 0.1, "laptop": 5, "full": 55_000},
         departures={
             "smoke": _SMOKE,
             "laptop": f"1000 rows a side instead of 10,000, and the thesis' test has "
