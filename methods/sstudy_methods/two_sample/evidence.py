@@ -50,7 +50,7 @@ class Contrast:
             variances.append(np.einsum("if,if->f", features, features) / len(features))
         each = np.concatenate(variances, dtype=float)
         # This estimates the sum of the squared covariances, which includes the variances'.
-        spread = max(float(np.mean(gram[np.triu_indices(n_rows, 1)] ** 2)), each @ each)
+        spread = max(float(np.mean(gram[np.triu_indices(n_rows, 1)] ** 2)), float(each @ each))
         return cls(
             overall=_chi_squared_evidence(squares, each.sum(), spread),
             largest=largest - np.log(len(each)),
