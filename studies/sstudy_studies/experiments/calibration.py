@@ -62,6 +62,11 @@ COVERED = {
 }
 """The nulls that meet the assumption in each test's docstring."""
 
+_LAPTOP_LARGE_NULLS = {
+    *(f"distribution {number}" for number in (1, 3, 4)),
+    *("proxy", "binary x", "linear, 10 columns"),
+}
+
 ALTERNATIVES = {
     "distribution 3": [0.1, 0.3],
     "distribution 5": [0.1],
@@ -103,7 +108,7 @@ def _methods(added: Added) -> dict[str, Callable[..., Any]]:
 def _fits_a_laptop(null: str, n: int, method: str) -> bool:
     if method == "gcit":
         return n == 200 and null in COVERED["gcit"]
-    return n in ((200, 500) if method == "kci" else (200, 2000))
+    return n == 200 or (n == 2000 and method != "kci" and null in _LAPTOP_LARGE_NULLS)
 
 
 def study(scale: Scale, added: Added) -> sstudy.Study:
@@ -180,10 +185,10 @@ CALIBRATION = Experiment(
     accepts="independence",
     extras=["torch"],
     in_paper=False,
-    cpu_minutes={"smoke": 0.3, "laptop": 40, "full": 600},
+    cpu_minutes={"smoke": 0.3, "laptop": 30, "full": 600},
     departures={
         "smoke": "One replication, at n = 200.",
-        "laptop": "A subset of the sample sizes, and of the nulls for gcit.",
+        "laptop": "n = 200, and n = 2000 for six nulls; gcit has only nine nulls.",
     },
     items=[
         Table(
@@ -214,7 +219,7 @@ POWER = Experiment(
     accepts="independence",
     extras=["torch"],
     in_paper=False,
-    cpu_minutes={"smoke": 0.2, "laptop": 12, "full": 45},
+    cpu_minutes={"smoke": 0.2, "laptop": 5, "full": 45},
     departures={
         "smoke": "One replication.",
         "laptop": "100 replications of kci, and of gcit in three cells.",
