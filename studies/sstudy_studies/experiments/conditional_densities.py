@@ -272,7 +272,7 @@ EXPERIMENT = Experiment(
     study=study,
     accepts="conditional-density",
     extras=["torch", "xgboost"],
-    cpu_minutes={"smoke": 0.4, "laptop": 22, "full": 20_000},
+    cpu_minutes={"smoke": 0.3, "laptop": 25, "full": 20_000},
     departures={
         "smoke": "500 rows of each data set, one split, and a few steps of training.",
         "laptop": "Published and equal-terms rows: one split; a 3 x 256 network for 5000 steps, "
