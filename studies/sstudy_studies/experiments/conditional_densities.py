@@ -6,6 +6,7 @@ The methods form three groups. "published" has the thesis' settings. "equal" giv
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -245,14 +246,17 @@ def draw_densities(results: sstudy.Results) -> matplotlib.figure.Figure:
     added = [method for method in fits.index if method not in LABELS]
     figure, (axes,) = new_figure(1, 2, panel_size=(3.6, 2.9), sharey=True)
     for ax, group, others in zip(axes, ("", "default_"), ([], added), strict=True):
-        for index, method in enumerate([f"{group}cdfsnet", f"{group}fc_rf", *others]):
+        methods, observed = [f"{group}cdfsnet", f"{group}fc_rf", *others], fits["first_response"]
+        curves = np.stack(list(fits.loc[methods, "first_density"]))
+        for method, curve, dashes in zip(methods, curves, itertools.cycle(DASHES)):
             name = NAMES.get(method.removeprefix(group), literal(method))
-            curve = fits.at[method, "first_density"]
-            ax.plot(CURVE, curve, linestyle=DASHES[index % len(DASHES)], label=name, clip_on=False)
-        ax.axvline(fits["first_response"].iloc[0], **GUIDE, label="Observed")
+            ax.plot(CURVE, curve, linestyle=dashes, linewidth=1.2, label=name)
+        ax.axvline(observed.iloc[0], **GUIDE, label="Observed")
         ax.set_title("Published settings" if group == "" else "Defaults", fontsize=10)
-        ax.set(xlim=UNIT, yscale="symlog", xlabel="Scaled logarithm of the run time")
-    axes[0].set(ylim=(0, None), ylabel="Conditional density")
+        shown = np.append(CURVE[curves.max(axis=0) > 0.05], observed.iloc[0])
+        limits = np.clip([shown.min() - 0.02, shown.max() + 0.02], *UNIT)
+        ax.set(xlim=limits, yscale="symlog", xlabel="Scaled logarithm of the run time")
+    axes[0].set(ylim=(-0.05, None), ylabel="Conditional density")
     figure.legend(
         *axes[1].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
     )
