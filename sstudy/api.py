@@ -56,7 +56,7 @@ class Study:
         `db` is a path or a URL; by default `SSTUDY_DB`, or else ./sstudy.db. The options are
         `workers`, `ray`, `on_change`, `max_time`, `shard`, `lease` and `progress`.
         """
-        stop_if_loading(self)
+        stop_if_loading(self, db)
         launch = Launch(self.design, _checked(RunOptions, options, "`run`"))
         database = open_store(db, create=True)
         try:
@@ -84,7 +84,7 @@ class Study:
         """Run a random sample of stored replications again; return the outputs that differ."""
         from sstudy.execution.verify import verify
 
-        stop_if_loading(self)
+        stop_if_loading(self, db)
         launch = Launch(self.design, _checked(RunOptions, options, "`verify`"))
         with open_store(db) as database:
             return verify(launch, database, sample)
@@ -93,17 +93,19 @@ class Study:
         """Run a short pilot, which is kept, and predict the CPU and GPU hours of the rest."""
         from sstudy.execution.estimate import estimate
 
-        stop_if_loading(self)
+        stop_if_loading(self, db)
         with open_store(db, create=True) as database:
             return estimate(self.design, _checked(RunOptions, options, "`estimate`"), database)
 
 
-def study(**options: Any) -> Callable[[Callable[..., Any]], Study]:
+def study(*misplaced: Any, **options: Any) -> Callable[[Callable[..., Any]], Study]:
     """Turn a function into a Study.
 
     The function takes the factors by name, and `rng` and `device` if it wants them. It returns a
     dict of outputs.
     """
+    if misplaced:
+        raise StudyError("Give the options by name: @sstudy.study(grid=..., replications=...).")
     return lambda function: Study(function, **options)
 
 
@@ -148,7 +150,8 @@ def _warn_if_incomplete(name: str, outcome: Outcome) -> None:
         if failure.kind == "output" and not outcome.done:
             raise OutputError(failure.message)
         message += f" One failure, of replication {failure.replication}:\n{failure.described()}"
-    warnings.warn(message, IncompleteWarning, stacklevel=3)
+    # Not laid to the caller, whose line would be quoted with any password in its URL.
+    warnings.warn(message, IncompleteWarning, stacklevel=1)
 
 
 def _checked(kind: Any, options: dict[str, Any], taker: str) -> Any:

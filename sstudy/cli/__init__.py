@@ -1,5 +1,6 @@
 """The `sstudy` command. Other packages add commands through the entry point `sstudy.commands`."""
 
+import re
 import signal
 import warnings
 from importlib.metadata import entry_points
@@ -25,9 +26,16 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except sstudy.SstudyError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(_without_passwords(str(error))) from None
+        except click.UsageError as error:
+            raise click.UsageError(_without_passwords(error.format_message()), error.ctx) from None
         except KeyboardInterrupt:
             raise SystemExit(128 + signal.SIGINT) from None
+
+
+def _without_passwords(message: str) -> str:
+    """A URL given in the wrong place is quoted as any other mistaken argument would be."""
+    return re.sub(r"(://[^\s:/]*:)(?!PASSWORD@)\S*(?=@)|(password=)\S*", r"\1\2***", message)
 
 
 @click.group(cls=_Commands, commands=[*running.COMMANDS, *inspecting.COMMANDS])

@@ -1,12 +1,15 @@
 """The commands that need a study's code."""
 
 import json
+import os
+import re
 import sys
 import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 import sstudy
 from sstudy.cli.options import (
@@ -18,7 +21,7 @@ from sstudy.cli.options import (
     workers_option,
 )
 from sstudy.errors import StudyError, suggestion
-from sstudy.execution.loading import objects_in
+from sstudy.execution.loading import load_file
 
 if TYPE_CHECKING:
     from sstudy import Study
@@ -46,7 +49,8 @@ def run(target: str, db: str | None, estimate: bool, **given: Any) -> None:
 
     options = {name: value for name, value in given.items() if value is not None}
     is_complete = True
-    for study in _studies_in(target):
+    studies, db = _load(target, db)
+    for study in studies:
         if estimate:
             click.echo(f"{study.name}: {study.estimate(db, **options)}")
             continue
@@ -72,7 +76,10 @@ def run(target: str, db: str | None, estimate: bool, **given: Any) -> None:
 )
 def replay(target: str, levels: tuple[str, ...], replication: int, debug: bool) -> None:
     """Run one replication in the foreground, and print its outputs. Nothing is stored."""
-    studies = _studies_in(target)
+    if "PYTHONHASHSEED" not in os.environ:
+        # Start again as a worker does, so that sets of strings have the same order.
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
+    studies, _ = _load(target, None)
     if len(studies) > 1:
         raise StudyError(f"Name one study, as FILE:NAME: {[study.name for study in studies]}.")
     factors = dict(_read_level(studies[0], level) for level in levels)
@@ -100,7 +107,8 @@ def verify(target: str, db: str | None, **options: Any) -> None:
     Exits with 1 if one does.
     """
     is_same = True
-    for study in _studies_in(target):
+    studies, db = _load(target, db)
+    for study in studies:
         differences = study.verify(db, **options)
         if not differences.empty:
             is_same = False
@@ -108,13 +116,27 @@ def verify(target: str, db: str | None, **options: Any) -> None:
     sys.exit(0 if is_same else 1)
 
 
-def _studies_in(target: str) -> "list[Study]":
+def _load(target: str, db: str | None) -> "tuple[list[Study], str | None]":
+    """Return the studies, and their store: that of --db, or else the one that the file names."""
     path, name = target, ""
     if not Path(target).is_file() and ":" in target:
         path, _, name = target.rpartition(":")
     if not Path(path).is_file() or Path(path).suffix != ".py":
         raise StudyError(f"There is no Python file {path}.")
-    found = {k: v for k, v in objects_in(Path(path)).items() if isinstance(v, sstudy.Study)}
+    loaded = load_file(Path(path))
+    if re.search(r"\b[Ss]tudy\(|\.run\(", loaded.unread):
+        click.echo(
+            f"Warning: {path} was read only up to its first run. To reach the studies after it, "
+            'put the runs under `if __name__ == "__main__":`.',
+            err=True,
+        )
+    if click.get_current_context().get_parameter_source("db") is not ParameterSource.COMMANDLINE:
+        db = loaded.db or db
+    return _choose(loaded.objects, path, name), db
+
+
+def _choose(objects: dict[str, Any], path: str, name: str) -> "list[Study]":
+    found = {key: value for key, value in objects.items() if isinstance(value, sstudy.Study)}
     if name in found and name:
         return [found[name]]
     # Of a study and its `replace`, the later one counts.

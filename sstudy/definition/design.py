@@ -2,11 +2,10 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import Parameter, signature
-from pathlib import PurePath
 from typing import Any
 
 from sstudy.definition.fingerprint import Fingerprinter, Parts, fingerprint_of, innermost
@@ -14,6 +13,7 @@ from sstudy.definition.grid import INJECTED, Configuration, Grid, GridSpec
 from sstudy.definition.labels import describe
 from sstudy.definition.precision import Mean, Precision, Rate
 from sstudy.definition.seeds import stream_of
+from sstudy.definition.settings import changed_settings
 from sstudy.errors import StudyError, suggestion
 
 MAX_REPLICATIONS = 10**12
@@ -93,18 +93,20 @@ class Design:
         if not callable(function):
             raise StudyError(f"A study needs a function; got {function!r:.80}.")
         self.function = function
+        if isinstance(options.depends_on, Iterator | Set):
+            options = replace(options, depends_on=sorted(options.depends_on, key=repr))
         self.options = options
         self.name = _study_name(function, options.name)
         self.grid = Grid(options.grid, options.where)
         self.injected = _match_parameters(function, self.grid)
-        self.paired = tuple(sorted(set(_names(options.paired))))
+        self.paired = tuple(sorted(set(_names(options.paired, "paired"))))
         for name in self.paired:
             if name not in self.grid.factors:
                 raise StudyError(
                     f"`paired` names {name!r}, which is not a factor."
                     + suggestion(name, self.grid.factors)
                 )
-        self.volatile = _names(options.volatile)
+        self.volatile = _names(options.volatile, "volatile")
         self.seed = whole_number(options.seed, "seed", least=0, most=math.inf)
         self.threads = whole_number(options.threads, "threads")
         self.give_up_after = whole_number(options.give_up_after, "give_up_after")
@@ -126,11 +128,12 @@ class Design:
     def code(self) -> Code:
         """Fingerprint the code as it is now; a notebook may have redefined a helper."""
         depends_on = self.options.depends_on
-        if isinstance(depends_on, str | PurePath) or not isinstance(depends_on, Iterable):
+        if not isinstance(depends_on, list | tuple):
             depends_on = [depends_on]
         fingerprinter = Fingerprinter(self.function, list(depends_on))
         shared = fingerprinter.shared_parts()
         shared |= {"the seed": str(self.seed), "the paired factors": repr(self.paired)}
+        shared |= {f"{name}'s precision": repr(value) for name, value in changed_settings().items()}
         of_level = {
             at: fingerprinter.parts_of({f"level {level.factor}={level.label!r}": level.value})
             for at, level in enumerate(self.grid.levels)
@@ -192,7 +195,9 @@ def _timeout(value: Any) -> float | None:
     return None if value is None else seconds(value, "timeout")
 
 
-def _names(names: str | Iterable[str] | None) -> tuple[str, ...]:
+def _names(names: Any, option: str) -> tuple[str, ...]:
+    if not isinstance(names, Iterable | None):
+        raise StudyError(f"`{option}` must be a name or a list of names; got {names!r}.")
     return (names,) if isinstance(names, str) else tuple(names or ())
 
 

@@ -3,11 +3,15 @@
 import functools
 import hashlib
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from sstudy.definition.origins import Origins, imports_in, locate, package_of
 from sstudy.definition.reach import Name, Reach, closure_of, find_by_name
@@ -52,10 +56,8 @@ class Fingerprinter:
             roots |= {f"variable {name}": v for name, v in closure_of(self._function).items()}
         parts = self.parts_of(roots)
         for position, item in enumerate(self._data, 1):
-            if isinstance(item, Path):
-                parts[f"dependency {position} (file {item.name})"] = _file_digest(item)
-            else:
-                parts |= self.parts_of({f"dependency {position}": item})
+            name = f" (file {item.name})" if isinstance(item, Path) else ""
+            parts |= self.parts_of({f"dependency {position}{name}": _with_files_read(item)})
         return parts
 
     def parts_of(self, roots: Mapping[str, Any]) -> Parts:
@@ -79,13 +81,17 @@ class Fingerprinter:
 
     def checks(self) -> Checks:
         """Return what a worker must find in the modules that it imports for itself."""
+        files = {(module, ""): read[0] for module, read in self._modules.items() if read}
+        settings = [name for module, _ in files for name in _settings_in(module)]
         names = {
-            key: self._reach(name, self._describe(name)).digest
-            for key, name in self._importable.items()
+            (name.module, name.name): self._reach(name, self._describe(name)).digest
+            for name in [*self._importable.values(), *settings]
             if self.is_imported(name)
         }
-        files = {(module, ""): read[0] for module, read in self._modules.items() if read}
         return names | files
+
+    def is_at_home(self, name: Name) -> bool:
+        return name.module == self.home and not self.is_imported(name)
 
     def is_imported(self, name: Name) -> bool:
         """Say whether a worker gets this from its own import, and not from the runner."""
@@ -163,6 +169,30 @@ def _read_module(module: str, origins: Origins) -> tuple[str, list[str]] | None:
     source = source_of(spec.origin)
     package = module if spec.submodule_search_locations else module.rpartition(".")[0]
     return module_digest(source), list(imports_in(parse(source), package))
+
+
+def _with_files_read(value: Any) -> Any:
+    """Replace each path, or text that names a file, by the digest of its contents."""
+    if isinstance(value, Mapping):
+        return {key: _with_files_read(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_files_read(item) for item in value]
+    is_file = isinstance(value, Path) or (isinstance(value, str) and os.path.isfile(value))
+    return _file_digest(Path(value)) if is_file else value
+
+
+def _settings_in(module: str) -> Iterator[Name]:
+    """Yield a loaded module's plain values, which a script may have set after importing it."""
+    members = vars(sys.modules[module]) if module in sys.modules else {}
+    for name, value in members.items():
+        if not name.startswith("_") and _is_plain(value):
+            yield Name(module, name, value, members.get("__file__"))
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return all(map(_is_plain, value.values() if type(value) is dict else value))
+    return value is None or isinstance(value, int | float | str | np.ndarray | np.number)
 
 
 def _file_digest(path: Path) -> str:

@@ -82,4 +82,9 @@ def _lies_outside_libraries(package: str) -> bool:
 @cache
 def is_installed(path: Path) -> bool:
     in_site = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return in_site or path.resolve().is_relative_to(_STANDARD_LIBRARY)
+    if in_site or path.resolve().is_relative_to(_STANDARD_LIBRARY):
+        return True
+    # As by `pip install --target`.
+    records = (record.read_text().splitlines() for record in path.parent.glob("*.dist-info/RECORD"))
+    starts = (f"{path.name}/", f"{path.name},")
+    return any(line.startswith(starts) for lines in records for line in lines)

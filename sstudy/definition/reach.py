@@ -5,8 +5,10 @@ import dataclasses
 import dis
 import enum
 import functools
+import itertools
+import logging
 import os
-import random
+import re
 import sys
 from collections.abc import Iterator
 from hashlib import blake2b
@@ -17,12 +19,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sstudy.definition.origins import Origins, imported_names, locate, package_of
-from sstudy.definition.seeds import global_generators
+from sstudy.definition.seeds import is_generator, refuse_outside_generator
 from sstudy.definition.syntax import code_digest, digest_of, nested_code, source_of
-from sstudy.errors import StudyError
 
 _PLAIN = frozenset({type(None), bool, int, float, complex, bytes, range, type(...)})
-_GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 _INCIDENTAL_STATE = frozenset({"__doc__", "_sklearn_version"})
 _DYNAMIC_ACCESS = frozenset({"getattr", "vars", "__dict__", "attrgetter", "getmembers"})
 _DYNAMIC_GLOBALS = frozenset({"globals", "eval", "exec"})
@@ -84,11 +84,15 @@ class Reach:
             return "dict", [(self._visit(key), self._visit(item)) for key, item in value.items()]
         if isinstance(value, ModuleType):
             return self._module(value)
-        if isinstance(value, _GENERATORS):
-            return self._generator(value)
+        if is_generator(value):
+            if not self._inside_fitted_model:
+                refuse_outside_generator(value, self._description)
+            return "generator"
+        if isinstance(value, logging.Logger):
+            return "logger"
         if _is_importable(value):
             if not self._origins.is_own(value.__module__):
-                return package_of(value.__module__), value.__qualname__
+                return _public_home(value), value.__qualname__
             file = getattr(sys.modules[value.__module__], "__file__", None)
             self.definitions.append(Name(value.__module__, value.__qualname__, value, file))
         if isinstance(value, FunctionType):
@@ -106,15 +110,6 @@ class Reach:
             return module.__name__
         self._modules.append(module)
         return "own module", module.__name__
-
-    def _generator(self, generator: object) -> object:
-        if not self._inside_fitted_model and all(generator is not g for g in global_generators()):
-            raise StudyError(
-                f"The study uses {self._description}, which holds a random generator made outside "
-                "the study's function. Every worker would draw the same numbers from its own "
-                "copy. Give the function an `rng` parameter, and draw from that."
-            )
-        return "generator"
 
     def _function(self, function: FunctionType) -> object:
         module = function.__globals__.get("__name__", "__main__")
@@ -140,8 +135,12 @@ class Reach:
                     level, members = steps[at - 2].argval, steps[at - 1].argval or ()
                     package = namespace.get("__package__")
                     self.imports.update(imported_names(step.argval, members, level, package))
+            texts = [text for text in code.co_consts if isinstance(text, str)]
             if not {"import_module", "__import__"}.isdisjoint(code.co_names):
-                self.imports.update(text for text in code.co_consts if isinstance(text, str))
+                self.imports.update(texts)
+            if not {"query", "eval"}.isdisjoint(code.co_names):
+                # pandas reads @name from its caller's variables.
+                used.update(re.findall(r"@(\w+)", " ".join(texts)))
         if used & _DYNAMIC_GLOBALS:
             used.update(name for name, value in namespace.items() if type(value) is FunctionType)
         modules = []
@@ -260,6 +259,12 @@ def find_by_name(module: str, qualified_name: str) -> Any:
 def _is_importable(value: Any) -> bool:
     module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
     return isinstance(module, str) and isinstance(name, str) and find_by_name(module, name) is value
+
+
+def _public_home(value: Any) -> str:
+    """Return the outermost package that offers `value`: numpy.ma's median is not numpy's."""
+    packages = itertools.accumulate(value.__module__.split("."), "{}.{}".format)
+    return next(home for home in packages if find_by_name(home, value.__qualname__) is value)
 
 
 def _is_dunder(name: str) -> bool:

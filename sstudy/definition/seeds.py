@@ -11,6 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from sstudy.errors import StudyError
+
+_GENERATORS = (
+    np.random.BitGenerator,
+    np.random.Generator,
+    np.random.RandomState,
+    np.random.SeedSequence,
+    random.Random,
+)
+
 
 def stream_of(seed: int, unpaired_key: str) -> bytes:
     """Return the root of the random numbers of all configurations that share this key."""
@@ -78,3 +88,19 @@ def seeding() -> Iterator[Seeder]:
 def global_generators() -> tuple[Any, Any]:
     """Return the objects behind `numpy.random.*` and `random.*`."""
     return np.random.mtrand._rand, random.random.__self__  # type: ignore[attr-defined]
+
+
+def is_generator(value: object) -> bool:
+    of_torch = getattr(sys.modules.get("torch"), "Generator", ())
+    return isinstance(value, (*_GENERATORS, of_torch))
+
+
+def refuse_outside_generator(generator: object, holder: str) -> None:
+    """Only the global generators are seeded anew for each replication."""
+    of_torch = getattr(sys.modules.get("torch"), "default_generator", None)
+    if all(generator is not seeded for seeded in (*global_generators(), of_torch)):
+        raise StudyError(
+            f"The study uses {holder}, which holds a random generator made outside the study's "
+            "function. Every worker would draw the same numbers from its own copy. Give the "
+            "function an `rng` parameter, and draw from that."
+        )

@@ -1,5 +1,6 @@
-"""Notices a replication that changes an array or a list which the next one will use."""
+"""Notices state that would pass from one replication to the next."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from time import perf_counter
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from sstudy.definition.origins import Origins, package_of
 from sstudy.definition.reach import Reach
+from sstudy.definition.seeds import is_generator, refuse_outside_generator
+from sstudy.errors import StudyError
 
 _SHARE_OF_TIME = 0.005
 _MOST_DEPTH = 4
@@ -29,18 +32,29 @@ def data_in(value: Any, depth: int = 0) -> Iterator[Any]:
 
 
 class Constants:
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    """`modules` are those that the fingerprint covers by their text, without importing them."""
+
+    def __init__(self, values: Mapping[str, Any], modules: set[str]) -> None:
         self._data = {name: [*data_in(value)] for name, value in values.items()}
         self._digests = self._digest()
+        self._unseen = modules
         self._next_look = 0.0
 
-    def changed(self) -> list[str]:
-        """Name what has changed. Large data are checked at first, and then only now and again."""
+    def check(self) -> None:
+        """Raise StudyError. Large data are checked at first, and then only now and again."""
+        for module in self._unseen & sys.modules.keys():
+            self._unseen.remove(module)
+            for name, value in vars(sys.modules[module]).items():
+                if is_generator(value):
+                    refuse_outside_generator(value, f"{module}.{name}")
         if (began := perf_counter()) < self._next_look:
-            return []
-        changed = [name for name, digest in self._digest().items() if digest != self._digests[name]]
+            return
+        if changed := [name for name, now in self._digest().items() if now != self._digests[name]]:
+            raise StudyError(
+                f"A replication changed {', '.join(changed)} in place, so that results would "
+                "depend on what a worker ran before. Change a copy inside the function instead."
+            )
         self._next_look = began + (perf_counter() - began) / _SHARE_OF_TIME
-        return changed
 
     def _digest(self) -> dict[str, str]:
         origins = Origins()

@@ -29,6 +29,8 @@ from sstudy.store.plans import Plan, write_plan
 from sstudy.store.records import Failure
 from sstudy.store.runs import DEFAULT_LEASE_SECONDS, Run, end_dead_runs
 
+_QUICKLY_PREPARED = 100_000
+
 Window = Callable[[Design, int, int], tuple[int, int]]
 """Given a configuration's place in the grid and its count, says which replications to run."""
 
@@ -107,6 +109,8 @@ class Launch:
         self.design = design
         self.options = options
         self._window = _shard_window(design, options.shard)
+        if options.progress and (count := len(design.replications)) > _QUICKLY_PREPARED:
+            Progress(design.name, is_shown=True).tell(f"preparing {count:,} configurations")
         self.code = design.code()
         self.cluster = _cluster(design, self.code, options)
 

@@ -1,12 +1,14 @@
 """Loads a file's studies without running them, even if the file has no __main__ guard."""
 
+import linecache
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 _is_loading = ContextVar("is_loading", default=False)
 
@@ -17,13 +19,22 @@ _MODULE_NAME = "__study__"
 class RunWhileLoading(BaseException):
     """A file that was only to be loaded has reached its own call of `run`."""
 
-    def __init__(self, study: object) -> None:
+    def __init__(self, study: object, db: Any) -> None:
         self.study = study
+        self.db = db
 
 
-def stop_if_loading(study: object) -> None:
+class Loaded(NamedTuple):
+    objects: dict[str, Any]
+    db: Any = None
+    """The store that the file's own call names."""
+    unread: str = ""
+    """The text after that call."""
+
+
+def stop_if_loading(study: object, db: Any) -> None:
     if _is_loading.get():
-        raise RunWhileLoading(study)
+        raise RunWhileLoading(study, db)
 
 
 @contextmanager
@@ -35,8 +46,8 @@ def loading() -> Iterator[None]:
         _is_loading.reset(token)
 
 
-def objects_in(file: Path) -> dict[str, Any]:
-    """Execute `file` up to its first `run`, and return its names."""
+def load_file(file: Path) -> Loaded:
+    """Execute `file` up to its first `run`."""
     module = sys.modules[_MODULE_NAME] = ModuleType(_MODULE_NAME)
     file = file.resolve()
     module.__file__ = str(file)
@@ -47,5 +58,7 @@ def objects_in(file: Path) -> dict[str, Any]:
         with loading():
             exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(module))
     except RunWhileLoading as stopped:
-        return vars(module) | {"": stopped.study}
-    return vars(module)
+        line = traceback.extract_tb(stopped.__traceback__)[1].lineno
+        unread = "".join(linecache.getlines(str(file))[line:])
+        return Loaded(vars(module) | {"": stopped.study}, stopped.db, unread)
+    return Loaded(vars(module))

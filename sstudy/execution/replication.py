@@ -1,5 +1,6 @@
 """Calls a study's function for one replication, the same way wherever it runs."""
 
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -39,11 +40,27 @@ class Replicator:
             arguments["device"] = self.device
         takes_rng = "rng" in self._injected
         function, seed, stream = self._function, self._seeder.seed, task.stream
+        filters, errors = list(warnings.filters), np.geterr()
 
         def replicate(replication: int) -> Any:
             entropy = seed(stream, replication)
             if takes_rng:
                 arguments["rng"] = np.random.Generator(np.random.PCG64(entropy))
-            return function(**arguments)
+            try:
+                return function(**arguments)
+            finally:
+                if np.geterr() != errors:
+                    np.seterr(**errors)
+                if warnings.filters != filters:
+                    _restore_filters(filters)
+                    filters[:] = warnings.filters
 
         return replicate
+
+
+def _restore_filters(before: Sequence[Any]) -> None:
+    """One method's filters must not reach the next. Those that libraries set on import stay."""
+    of_libraries = [rule for rule in warnings.filters if rule[0] == "ignore" and rule[1]]
+    added = [rule for rule in of_libraries if rule not in before]
+    warnings.resetwarnings()
+    warnings.filters[:] = [*added, *before]  # type: ignore[index]

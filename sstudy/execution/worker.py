@@ -11,7 +11,7 @@ import warnings
 from multiprocessing.connection import Connection
 
 from sstudy.definition.seeds import seeding
-from sstudy.errors import WorkerError
+from sstudy.errors import StudyError, WorkerError
 from sstudy.execution.batches import LIMIT, BatchRunner
 from sstudy.execution.messages import Report
 from sstudy.execution.parcel import Parcel, unpack
@@ -49,11 +49,11 @@ def _serve(connection: Connection, cursor: memoryview) -> None:
         return
 
     def send(report: Report) -> None:
-        if report.spans and (changed := constants.changed()):
-            connection.send(
-                f"A replication changed {', '.join(changed)} in place, so that results would "
-                "depend on what a worker ran before. Change a copy inside the function instead."
-            )
+        try:
+            if report.spans:
+                constants.check()
+        except StudyError as error:
+            connection.send(str(error))
             os._exit(1)
         connection.send(report)
 

@@ -45,6 +45,7 @@ class Results:
         if self._data is None:
             self._data = self._read()
             overview.warn_of_mixed_versions(self._data)
+            overview.warn_of_identical_replications(self._data)
         return self._data
 
     @property

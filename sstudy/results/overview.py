@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
+
+import numpy as np
+
 from sstudy.errors import SstudyWarning
 from sstudy.results.messages import listing, warn
 from sstudy.study_data import StudyData
+
+_REPEATS_BEFORE_WARNING = 9
 
 
 def versions(data: StudyData) -> dict[str, list[str]]:
@@ -30,6 +36,28 @@ def mixed_versions(data: StudyData) -> str:
 def warn_of_mixed_versions(data: StudyData) -> None:
     if message := mixed_versions(data):
         warn(message, SstudyWarning)
+
+
+def warn_of_identical_replications(data: StudyData) -> None:
+    """A function that seeds itself with a constant would show Monte Carlo errors of zero."""
+    configuration = data.finished["configuration"].to_numpy()
+    repeats = np.flatnonzero(configuration[1:] == configuration[:-1])
+    outputs = data.outputs.select_dtypes("number").drop(columns=[*data.volatile], errors="ignore")
+    values = outputs.to_numpy(float)
+    if len(repeats) < _REPEATS_BEFORE_WARNING or not _looks_drawn(values[repeats[0]]):
+        return
+    if all(np.array_equal(x[repeats], x[repeats + 1], equal_nan=True) for x in values.T):
+        warn(
+            f"All replications of {data.name!r} gave the same numbers. If its function sets a "
+            "seed, as with np.random.seed(1), remove that: each replication is seeded already.",
+            SstudyWarning,
+        )
+
+
+def _looks_drawn(values: np.ndarray) -> bool:
+    """Counts and permutation p-values may well repeat."""
+    finite = values[np.isfinite(values)].tolist()
+    return any(float(Fraction(value).limit_denominator(10**5)) != value for value in finite)
 
 
 def progress(data: StudyData) -> str:

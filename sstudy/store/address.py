@@ -69,7 +69,7 @@ def _file_address(text: str) -> Address:
 
 def _server_address(scheme: str, rest: str) -> Address:
     # Cut at the last @, so that a password with an unescaped @, / or # is not taken for the host.
-    before_query = re.split(r"\?(?:\w+=[^&@]*&)*password=", rest)[0]
+    before_query = re.split(r"/[^/@?]*\?\w+=|\?password=", rest)[0]
     credentials = before_query.rpartition("@")[0]
     user, _, password = map(unquote, credentials.partition(":"))
     try:

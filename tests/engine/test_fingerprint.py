@@ -1,6 +1,7 @@
 import shutil
 import sys
 
+import numpy as np
 import pytest
 
 import sstudy
@@ -138,3 +139,24 @@ def test_a_neighbour_edited_after_its_import_is_not_run_under_the_old_fingerprin
     project.edit("neighbour.py", "x.std()", "x.var()")
     with pytest.raises(sstudy.WorkerError, match=r"fresh import differs.*neighbour\._inner"):
         study.run(project.db, workers=1)
+
+
+def fingerprint(level=None, **options):
+    grid = {"f": {"label": level}}
+    study = sstudy.Study(lambda f: {}, name="s", grid=grid, replications=1, **options)
+    return study.design.code().fingerprints
+
+
+def test_library_functions_of_one_name_are_told_apart():
+    assert fingerprint(np.median) != fingerprint(np.ma.median)
+    assert fingerprint(np.polyfit) != fingerprint(np.polynomial.polynomial.polyfit)
+
+
+@pytest.mark.parametrize("wrap", [str, lambda path: {"data": [path]}, lambda path: iter([path])])
+def test_depends_on_reads_a_file_however_it_is_given(tmp_path, wrap):
+    path = tmp_path / "data.csv"
+    path.write_text("1")
+    before = fingerprint(depends_on=wrap(path))
+    assert fingerprint(depends_on=wrap(path)) == before
+    path.write_text("2")
+    assert fingerprint(depends_on=wrap(path)) != before
