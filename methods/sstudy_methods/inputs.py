@@ -1,5 +1,6 @@
 """Checks users' arrays and DataFrames, and turns them into numbers free of units."""
 
+import itertools
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from numbers import Integral, Number
@@ -148,6 +149,18 @@ def require_rows(minimum: int, **arguments: Collection[Any]) -> None:
         raise ValueError(f"{', '.join(lengths)} must have at least {minimum} rows; got {length}.")
 
 
+def require_aligned(**arguments: Any) -> None:
+    """Rows are paired by position, so refuse pandas objects with the same rows in another order."""
+    indexes = {k: v.index for k, v in arguments.items() if isinstance(v, pd.Series | pd.DataFrame)}
+    for (name, index), (other_name, other) in itertools.combinations(indexes.items(), 2):
+        if not index.equals(other) and len(index) == len(other) and index.isin(other).all():
+            raise ValueError(
+                f"{name} and {other_name} have the same index in different orders. Pass "
+                f"{other_name}.loc[{name}.index] to pair rows by label, or use "
+                ".reset_index(drop=True) on both to pair them by position."
+            )
+
+
 def require_count(name: str, value: Any, minimum: int = 1) -> None:
     """Raise unless the option `value` is a whole number of at least `minimum`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
@@ -232,7 +245,9 @@ def _sorted_levels(values: Collection[Hashable]) -> pd.Index:
 
 def _encode_column(column: pd.Series, levels: pd.Index | None, where: str) -> np.ndarray:
     if levels is not None:
-        return levels.get_indexer(column.astype(object))[:, None] == np.arange(len(levels))
+        codes = levels.get_indexer(column.astype(object))
+        _require_one_type([*levels, *column[codes < 0].unique()], where)
+        return codes[:, None] == np.arange(len(levels))
     if column.dtype.kind == "M":
         column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
     if column.dtype.kind == "m":
@@ -241,3 +256,13 @@ def _encode_column(column: pd.Series, levels: pd.Index | None, where: str) -> np
         return column.to_numpy(dtype=float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{where} must be numeric: {error}.") from None
+
+
+def _require_one_type(levels: Collection[Hashable], where: str) -> None:
+    spellings: dict[str, Hashable] = {}
+    for level in levels:
+        if (twin := spellings.setdefault(str(level), level)) != level:
+            raise ValueError(
+                f"{where} has the level {level!r} where there is also {twin!r}. "
+                "Give the levels one type, with .astype(str)."
+            )
