@@ -37,6 +37,8 @@ def adjust_for(z: np.ndarray, targets: np.ndarray) -> Projection:
     if not z.size:
         return projection
     curved = z[:, ~is_binary(z)]
+    if (crossings := _crossings(z[:, is_binary(z)], projection.freedom)).size:
+        projection = projection.extended(crossings)
     degree = min(max(_MOST_CURVES // max(curved.shape[1], 1), 3), _MOST_DEGREE)
     curves = _polynomials(curved, degree)
     linear_fit = projection.fitted(targets)
@@ -97,6 +99,18 @@ def _pairs(z: np.ndarray) -> np.ndarray:
     """Return the product of every two columns, if z has few."""
     first, second = np.triu_indices(z.shape[1] if z.shape[1] <= _MOST_PAIRED_COLUMNS else 0, 1)
     return z[:, first] * z[:, second]
+
+
+def _crossings(binary: np.ndarray, freedom: int) -> np.ndarray:
+    """Return the cells of every two factors, if the rows afford them.
+
+    Each cell's effect may be too small to be chosen alone, and together they still confound.
+    """
+    is_set = (binary > 0).astype(float)
+    first, second = np.nonzero(np.triu(is_set.T @ is_set, 1))
+    if len(first) > min(freedom // 4, _MOST_CHOSEN_TERMS):
+        return binary[:, :0]
+    return is_set[:, first] * is_set[:, second]
 
 
 def _affordable(tiers: list[np.ndarray], freedom: int) -> np.ndarray:

@@ -63,7 +63,7 @@ def gcm(
     both = np.hstack([problem.x, problem.y])
     residuals, leverage = _regress(estimator, problem.z, both, generator)
     of_x, of_y = np.hsplit(residuals, [problem.x.shape[1]])
-    total, covariance = product_moments(of_x, of_y, leverage)
+    total, covariance = product_moments(of_x, of_y, leverage, floor=problem.has_rare_events)
     variances, axes = np.linalg.eigh(covariance)
     kept = variances > NEGLIGIBLE**1.5 * variances[-1]
     if not kept.any():
@@ -115,11 +115,15 @@ def pcm(
     statistics = []
     for _ in range(n_splits):
         if estimator == "series":
-            products, leverage = _series_products(problem, adjustment, weights, generator)
+            effect, residuals, leverage = _series_effect(problem, adjustment, weights, generator)
         else:
-            products, leverage = _learned_products(problem, estimator, weights, generator)
-        spread = np.sqrt(np.sum(products**2 / (1 - leverage)))
-        statistics.append(products.sum() / spread if spread else 0.0)
+            effect, residuals, leverage = _learned_effect(problem, estimator, weights, generator)
+        products = np.sum(effect * residuals, axis=1)
+        variance = np.sum(products**2 / (1 - leverage))
+        if problem.has_rare_events:
+            independent = np.vdot(effect.T @ effect, residuals.T @ residuals) / np.sum(1 - leverage)
+            variance = max(variance, independent)
+        statistics.append(products.sum() / np.sqrt(variance) if variance else 0.0)
     if not any(statistics):
         return NO_EVIDENCE
     statistic = float(np.mean(statistics))
@@ -127,12 +131,20 @@ def pcm(
 
 
 def product_moments(
-    first: np.ndarray, second: np.ndarray, leverage: np.ndarray
+    first: np.ndarray, second: np.ndarray, leverage: np.ndarray, *, floor: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sum of each product of two residual columns, and its null covariance."""
+    """Return the sum of each product of two residual columns, and its null covariance.
+
+    With `floor`, that is in no direction less than for independent residuals.
+    """
     products = (first[:, :, None] * second[:, None, :]).reshape(len(first), -1)
     # Fitting shrinks a product's variance by (1 - leverage)^2, but their sum's only by one factor.
-    return products.sum(axis=0), (products.T / (1 - leverage)) @ products
+    covariance = (products.T / (1 - leverage)) @ products
+    if floor:
+        independent = np.kron(first.T @ first, second.T @ second) / np.sum(1 - leverage)
+        shortfalls, axes = np.linalg.eigh(independent - covariance)
+        covariance += (axes * shortfalls.clip(min=0)) @ axes.T
+    return products.sum(axis=0), covariance
 
 
 def _regress(
@@ -156,9 +168,10 @@ def _precisions(adjustment: Projection, y: np.ndarray) -> np.ndarray:
     return np.maximum(adjustment.signal(sizes), sizes.mean(axis=0) / 2) ** -2
 
 
-def _series_products(
+def _series_effect(
     problem: Problem, adjustment: Projection, weights: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the residuals on z of the learned effect and of y, and the rows' leverage."""
     split = single_split(problem.n_rows, 0.5, rng, adjustment.rank)
     x, residuals = problem.x[None], adjustment.residuals(problem.y)
     # With the effect zero on training rows, all rows can serve the regressions on z: the learner
@@ -166,12 +179,12 @@ def _series_products(
     effect = np.zeros_like(residuals)
     errors = SeriesLearner(problem, adjustment, [split]).fit(x)(x)[0]
     effect[split.holdout] = residuals[split.holdout] - errors
-    return np.sum(adjustment.residuals(effect * weights) * residuals, axis=1), adjustment.leverage
+    return adjustment.residuals(effect * weights), residuals, adjustment.leverage
 
 
-def _learned_products(
+def _learned_effect(
     problem: Problem, estimator: Any, weights: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     split = single_split(problem.n_rows, 0.5, rng)
     everywhere = [Split(split.training, np.arange(problem.n_rows))]
     model = (
@@ -184,4 +197,4 @@ def _learned_products(
     both = np.hstack([effect, problem.y])[split.holdout]
     residuals, leverage = _regress(estimator, problem.z[split.holdout], both, rng)
     first, second = np.hsplit(residuals, 2)
-    return np.sum(first * second, axis=1), leverage
+    return first, second, leverage

@@ -9,7 +9,7 @@ from scipy.spatial import distance
 from sstudy_methods.independence.covariance import product_moments
 from sstudy_methods.independence.problem import NO_EVIDENCE, Problem
 from sstudy_methods.independence.projection import NEGLIGIBLE, Projection, squared_lengths
-from sstudy_methods.inputs import require_count, standardise
+from sstudy_methods.inputs import normal_scores, require_count, standardise
 from sstudy_methods.randomness import RngLike, as_generator
 from sstudy_methods.result import TestResult
 
@@ -19,6 +19,8 @@ _KCI_LEAST_SHARE = 1e-6
 _KERNEL_TOLERANCE = 1e-10
 _RCOT_RIDGE = 1e-10
 _BANDWIDTH_ROWS = 500
+# A standardised normal column has 1.35.
+_LEAST_QUARTILE_RANGE = 0.5
 
 
 def kci(
@@ -46,12 +48,13 @@ def kci(
             f"kci takes at most {KCI_MOST_ROWS} rows, since its memory grows with their square; "
             f"got {n_rows}. Use sm.rcot, which approximates it, or a random subset."
         )
-    if problem.is_trivial:
+    if problem.is_trivial or _is_fixed_by_z(problem):
         return NO_EVIDENCE
     width = 1.2 if n_rows < 200 else 0.7 if n_rows < 1200 else 0.4
     # The published widths are for columns scaled by their sample standard deviation.
     bandwidth = width * np.sqrt(max(problem.z.shape[1], 1) * n_rows / (n_rows - 1))
-    given = _kernel_features(problem.z / bandwidth)
+    z = _with_tails_drawn_in(problem.z)
+    given = _kernel_features(z / bandwidth)
     sizes, axes = np.linalg.eigh(given.T @ given)
     directions = given @ axes / np.sqrt(sizes.clip(min=_KERNEL_TOLERANCE))
     kept = _KCI_RIDGE / (sizes + _KCI_RIDGE)
@@ -65,8 +68,12 @@ def kci(
         left *= np.vdot(left, left) > _KCI_LEAST_SHARE * second.mean() * np.vdot(features, features)
         return left @ left.T
 
-    product = residual_kernel(np.hstack([problem.x, problem.z / 2]))
-    product *= residual_kernel(problem.y)
+    product, of_y = residual_kernel(np.hstack([problem.x, z / 2])), residual_kernel(problem.y)
+    least_mean = least_variance = 0.0
+    if problem.has_rare_events:
+        least_mean = np.trace(product) * np.trace(of_y) / n_rows
+        least_variance = 2 * np.vdot(product, product) * np.vdot(of_y, of_y) / n_rows**2
+    product *= of_y
     if not product.any():
         return NO_EVIDENCE
     statistic = product.sum()
@@ -74,7 +81,8 @@ def kci(
         corrections = np.sqrt(np.maximum(fourth / second**2, 1))
         product *= corrections
         product *= corrections[:, None]
-    mean, variance = np.trace(product), 2 * np.vdot(product, product)
+    mean = max(np.trace(product), least_mean)
+    variance = max(2 * np.vdot(product, product), least_variance)
     pvalue = special.gammaincc(mean**2 / variance, max(statistic, 0) * mean / variance)
     return TestResult(statistic=statistic, pvalue=pvalue)
 
@@ -107,7 +115,7 @@ def rcot(
     require_count("n_z_features", n_z_features)
     generator = as_generator(rng)
     problem = Problem.of(x, y, z)
-    if problem.is_trivial:
+    if problem.is_trivial or _is_fixed_by_z(problem):
         return NO_EVIDENCE
     given = _fourier_features(problem.z, min(n_z_features, problem.n_rows // 4), generator)
     variances, axes = np.linalg.eigh(given.T @ given / problem.n_rows)
@@ -116,7 +124,9 @@ def rcot(
         projection.residuals(_fourier_features(values, n_features, generator))
         for values in (problem.x, problem.y)
     )
-    total, covariance = product_moments(first, second, projection.leverage)
+    total, covariance = product_moments(
+        first, second, projection.leverage, floor=problem.has_rare_events
+    )
     if not covariance.any():
         return NO_EVIDENCE
     statistic = total @ total / problem.n_rows
@@ -130,6 +140,21 @@ def weighted_chi2_tail(value: float, weights: np.ndarray) -> float:
     freedom = 8 * variance**3 / third**2
     shifted = freedom + (value - mean) * np.sqrt(2 * freedom / variance)
     return float(special.chdtrc(freedom, max(shifted, 0)))
+
+
+def _is_fixed_by_z(problem: Problem) -> bool:
+    """Whether x or y is a linear function of z. A kernel's bias would be all that is left of it."""
+    projection = Projection.on(problem.z)
+    left = (np.mean(projection.residuals(values) ** 2) for values in (problem.x, problem.y))
+    return projection.freedom > 0 and min(left) < NEGLIGIBLE**2
+
+
+def _with_tails_drawn_in(z: np.ndarray) -> np.ndarray:
+    """Put ranks in place of a column whose outliers would squeeze its bulk into one bandwidth."""
+    if not z.size:
+        return z
+    low, high = np.quantile(z, [0.25, 0.75], axis=0)
+    return np.where(high - low < _LEAST_QUARTILE_RANGE, standardise(normal_scores(z)), z)
 
 
 def _kernel_features(values: np.ndarray) -> np.ndarray:

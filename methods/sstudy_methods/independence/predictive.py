@@ -1,5 +1,6 @@
 """Tests that ask whether x lowers a learner's error on rows that it has not seen."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, get_args
 
@@ -147,7 +148,9 @@ def coinp(
     score = (lambda copies: model.fit(copies)(copies)) if refit else model.fit(problem.x[None])
     counts = _batch_sizes(1 + n_permutations, size, stop_after)
     losses = _losses(score, problem.x, lambda count: sampler(count, generator), counts)
-    return _rank_risk(losses, stop_after) if test == "permutation" else _paired_t(losses)
+    if test == "permutation":
+        return _rank_risk(losses, stop_after)
+    return _paired_t(losses, floor=resample == "conditional" and problem.has_rare_events)
 
 
 def cpi(
@@ -235,14 +238,21 @@ def _rank_risk(losses: Iterator[np.ndarray], stop_after: int | None) -> TestResu
     return TestResult(statistic=risks[0], pvalue=pvalue, null_distribution=risks[1:])
 
 
-def _paired_t(losses: Iterator[np.ndarray]) -> TestResult:
+def _paired_t(losses: Iterator[np.ndarray], *, floor: bool) -> TestResult:
+    """With `floor`, a row's loss is taken to vary at least as it does among the copies."""
     first = next(losses)
     real = first[0]
     # t does not depend on scale, so the sum over copies serves as their mean.
-    rises = (first - real).sum(axis=0) + sum((batch - real).sum(axis=0) for batch in losses)
+    rises, squares, count = np.zeros_like(real), np.zeros_like(real), 0
+    for batch in itertools.chain([first], losses):
+        rises += (batch - real).sum(axis=0)
+        squares += ((batch - real) ** 2).sum(axis=0)
+        count += len(batch)
     if not np.isfinite(rises).all():
         raise ValueError("The learner predicted NaN or infinity. Check for a fit that diverged.")
     if rises.std() <= 1e-12 * real.mean():
         return NO_EVIDENCE
-    t = np.sqrt(len(rises)) * rises.mean() / rises.std(ddof=1)
+    # Under the null the real x is one more copy, and any of them could have been taken for it.
+    among_copies = count * np.mean(squares - rises**2 / count)
+    t = np.sqrt(len(rises) / max(rises.var(ddof=1), floor * among_copies)) * rises.mean()
     return TestResult(statistic=t, pvalue=special.stdtr(len(rises) - 1, -t))

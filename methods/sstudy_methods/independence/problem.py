@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sstudy_methods.inputs import Encoding, Standardiser, require_rows
+from sstudy_methods.inputs import Encoding, Standardiser, require_aligned, require_rows
 from sstudy_methods.result import TestResult
 
 MIN_ROWS = 20
@@ -40,6 +40,7 @@ class Problem:
     @classmethod
     def of(cls, x: Any, y: Any, z: Any) -> Self:
         given = {"x": x, "y": y} | ({} if z is None else {"z": z})
+        require_aligned(**given)
         for name in ("x", "y"):
             if np.ndim(given[name]) == 2 and np.shape(given[name])[1] == 0:
                 raise ValueError(f"{name} has no columns.")
@@ -68,6 +69,16 @@ class Problem:
     def is_trivial(self) -> bool:
         """Whether x or y is constant, and so independent of everything."""
         return not (self.x.size and self.y.size)
+
+    @property
+    def has_rare_events(self) -> bool:
+        """Whether x and y each have a column that mostly holds one value.
+
+        Their events may then never coincide, and a variance estimated from the rows collapses.
+        The tests keep it at or above what independent residuals would have.
+        """
+        shares = ((values == np.median(values, axis=0)).mean(axis=0) for values in (self.x, self.y))
+        return all((share > 0.5).any() for share in shares)
 
 
 def _encode(data: Any, name: str) -> np.ndarray:

@@ -75,7 +75,7 @@ def test_the_pvalue_is_the_rank_of_the_risk(rng):
 
 def test_the_t_test_is_scipys_paired_one(rng):
     losses = rng.exponential(size=(5, 30))
-    result = _paired_t(iter([losses[:2], losses[2:]]))
+    result = _paired_t(iter([losses[:2], losses[2:]]), floor=False)
     expected = stats.ttest_rel(losses[1:].mean(axis=0), losses[0], alternative="greater")
     assert (result.statistic, result.pvalue) == pytest.approx(tuple(expected))
 
