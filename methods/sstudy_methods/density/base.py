@@ -15,7 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from sstudy_methods.density import plots
 from sstudy_methods.density.distributions import Distributions
-from sstudy_methods.inputs import Encoding, Standardiser, as_vector, require_count, require_rows
+from sstudy_methods.inputs import (
+    Encoding,
+    Standardiser,
+    as_vector,
+    require_aligned,
+    require_count,
+    require_rows,
+)
 from sstudy_methods.randomness import RngLike, as_generator
 
 if TYPE_CHECKING:
@@ -31,6 +38,9 @@ _FARTHEST = 1e6
 _EDGES = (1 - np.cos(np.linspace(0, np.pi, 1001))) / 2
 _LEVELS, _WEIGHTS = (_EDGES[None, 1:] + _EDGES[None, :-1]) / 2, np.diff(_EDGES)
 _NO_FEATURES = np.empty((1, 0))
+# A tail with fewer training rows than this is mostly guesswork, which could swamp a mean.
+_TAIL_ROWS = 5
+_MOST_TAIL_SHARE = 0.005
 
 Reader = Callable[[Distributions, np.ndarray], np.ndarray]
 
@@ -179,6 +189,7 @@ class ConditionalDensityEstimator(_Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         values = self._response(y)
+        require_aligned(X=X, y=y)
         self.encoding_ = Encoding.fit(X, "X")
         if not self.encoding_.columns:
             raise ValueError("X has no columns. For the density of y alone, use KDE.")
@@ -186,6 +197,7 @@ class ConditionalDensityEstimator(_Estimator):
         require_rows(self._least_rows, X=encoded, y=values)
         self.standardiser_ = self._standardiser(encoded)
         self._fit(self.standardiser_.transform(encoded), values)
+        self.has_unsure_mean_ = self._has_unsure_mean(values)
         self.n_samples_, self.n_features_in_ = len(values), len(self.encoding_.columns)
         return self
 
@@ -206,8 +218,22 @@ class ConditionalDensityEstimator(_Estimator):
         return self.quantile(X, central_levels(coverage, "coverage"))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's mean."""
-        return self._on_grid(X, _means, np.zeros(()))
+        """Return an estimate of each row's mean, which is not exactly the mean of `pdf`.
+
+        On a skewed response a little stray mass in a tail would swamp that. So the outer 0.5% of
+        each tail (above 1000 training rows, the share of five rows) counts as if it lay at its
+        inner end. `FlexCode` with "forest" or "knn" averages the responses of similar training
+        rows instead. Warns if the tails of y are too long for the estimate to be trusted.
+        """
+        features = self._features(X)
+        if self.has_unsure_mean_:
+            warnings.warn(
+                "y has outliers or a long tail, so these means may be far off. "
+                "The medians, `quantile(X, 0.5)`, are robust to that.",
+                stacklevel=2,
+            )
+        starts = range(0, len(features), _MODEL_ROWS)
+        return np.concatenate([self._means(features[at : at + _MODEL_ROWS]) for at in starts])
 
     def sample(self, X: Any, n_samples: int = 1, random_state: RngLike = None) -> np.ndarray:
         """Return independent draws, as (rows, n_samples)."""
@@ -242,6 +268,7 @@ class ConditionalDensityEstimator(_Estimator):
             )
         observed = None if y is None else as_vector(y, "y")
         if observed is not None:
+            require_aligned(X=X, y=y)
             require_rows(1, X=features, y=observed)
         grid = plots.grid_through(self.quantile(X, plots.LEVELS))
         names = X.index if isinstance(X, pd.DataFrame | pd.Series) else range(len(features))
@@ -253,6 +280,15 @@ class ConditionalDensityEstimator(_Estimator):
 
     def _standardiser(self, encoded: np.ndarray) -> Standardiser:
         return Standardiser.fit(encoded)
+
+    def _means(self, features: np.ndarray) -> np.ndarray:
+        levels = _LEVELS.clip(*_supported_levels(self.n_samples_))
+        return self._read(features, "quantile", levels) @ _WEIGHTS
+
+    def _has_unsure_mean(self, y: np.ndarray) -> bool:
+        """Return whether the few most extreme responses move their mean by much of the bulk."""
+        excess = y - y.clip(*np.quantile(y, _supported_levels(len(y))))
+        return bool(np.abs(excess).mean() > np.ptp(np.quantile(y, [0.25, 0.75])) / 2)
 
     def _features(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -273,6 +309,7 @@ class ConditionalDensityEstimator(_Estimator):
     def _at_responses(self, X: Any, reader: Reader | str, y: Any) -> np.ndarray:
         features, values = self._features(X), as_vector(y, "y")
         require_rows(1, X=features, y=values)
+        require_aligned(X=X, y=y)
         return self._read(features, reader, values[:, None])[:, 0]
 
 
@@ -297,8 +334,9 @@ def _as_levels(levels: Any) -> np.ndarray:
     return values
 
 
-def _means(laws: Distributions, _: np.ndarray) -> np.ndarray:
-    return laws.quantile(_LEVELS) @ _WEIGHTS[:, None]
+def _supported_levels(n_rows: int) -> tuple[float, float]:
+    share = min(_TAIL_ROWS / n_rows, _MOST_TAIL_SHARE)
+    return share, 1 - share
 
 
 def _scores(laws: Distributions, y: np.ndarray) -> np.ndarray:

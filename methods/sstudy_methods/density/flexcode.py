@@ -13,12 +13,13 @@ from sstudy_methods.density.distributions import Tabulated
 from sstudy_methods.density.regressors import (
     Boosting,
     Forest,
+    LocalAverage,
     Neighbours,
     Problem,
     SeriesRegressor,
     TermByTerm,
 )
-from sstudy_methods.density.warps import warp_around
+from sstudy_methods.density.warps import has_long_tail, warp_around
 from sstudy_methods.inputs import Standardiser, require_choice
 from sstudy_methods.randomness import RngLike, as_generator
 
@@ -96,6 +97,7 @@ class FlexCode(ConditionalDensityEstimator):
         self.warp_ = warp_around(y, self.support)
         problem = Problem(
             features=features[order],
+            y=y[order],
             position=self.warp_.forward(y[order])[0],
             n_held=min(math.ceil(self.holdout * len(y)), _MOST_HELD_OUT),
             basis=self.basis,
@@ -112,6 +114,16 @@ class FlexCode(ConditionalDensityEstimator):
 
     def _distributions(self, parameters: np.ndarray) -> Tabulated:
         return Tabulated(parameters, self.warp_)
+
+    def _means(self, features: np.ndarray) -> np.ndarray:
+        if isinstance(self.regressor_, LocalAverage):
+            return self.regressor_.means(features)
+        return super()._means(features)
+
+    def _has_unsure_mean(self, y: np.ndarray) -> bool:
+        # The ripples of a series leave more mass in a long tail than `predict` draws in.
+        uses_series = not isinstance(self.regressor_, LocalAverage)
+        return (uses_series and has_long_tail(y)) or super()._has_unsure_mean(y)
 
     def _series_regressor(self) -> SeriesRegressor:
         if isinstance(self.regressor, SeriesRegressor):

@@ -15,6 +15,9 @@ _LEAST_SD = 1e-9
 class GaussianLinear(ConditionalDensityEstimator):
     """A normal density of constant width around the least-squares line.
 
+    The fitted line and width are taken as exact, so intervals are too narrow when there are few
+    rows for each column: with 30 rows and 10 columns, 90% intervals cover about 82%.
+
     Attributes
     ----------
     sd_

@@ -23,9 +23,10 @@ _PARENT_SIZES = (1, 12, 25, 50, 100, 200, 400, 800, 1600)
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """Rows in random order, of which the first `n_held` validate, and y on the unit interval."""
+    """Rows in random order, of which the first `n_held` validate. `position` is y in [0, 1]."""
 
     features: np.ndarray
+    y: np.ndarray
     position: np.ndarray
     n_held: int
     basis: series.Basis
@@ -74,8 +75,12 @@ class SeriesRegressor(BaseEstimator, ABC):
     def predict(self, features: np.ndarray) -> np.ndarray: ...
 
 
-class _LocalAverage(SeriesRegressor):
+class LocalAverage(SeriesRegressor):
     """Averages the terms over similar rows, by way of a fine histogram of their responses."""
+
+    @abstractmethod
+    def means(self, features: np.ndarray) -> np.ndarray:
+        """Return the average of y itself over the same rows."""
 
     def _bin(self, problem: Problem) -> None:
         n_bins = max(1024, 8 * problem.n_terms)
@@ -95,7 +100,7 @@ class _LocalAverage(SeriesRegressor):
         return tried[best][1:]
 
 
-class Neighbours(_LocalAverage):
+class Neighbours(LocalAverage):
     """Nearest neighbours: one search serves every term and every candidate for their number."""
 
     def __init__(self, n_neighbours: Sequence[int] = (2, 4, 8, 16, 32, 64, 128, 256)) -> None:
@@ -112,13 +117,17 @@ class Neighbours(_LocalAverage):
         )
         trials = ((int(k), self._average(nearest[:, :k] + problem.n_held)) for k in counts)
         self.n_neighbours_, predicted = self._choose(problem, trials)
-        self.index_ = self._index(problem.features)
+        self.index_, self.y_ = self._index(problem.features), problem.y
         return predicted
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        return self._average(
-            self.index_.kneighbors(features, self.n_neighbours_, return_distance=False)
-        )
+        return self._average(self._nearest(features))
+
+    def means(self, features: np.ndarray) -> np.ndarray:
+        return self.y_[self._nearest(features)].mean(axis=1)
+
+    def _nearest(self, features: np.ndarray) -> np.ndarray:
+        return self.index_.kneighbors(features, self.n_neighbours_, return_distance=False)
 
     def _index(self, features: np.ndarray) -> NearestNeighbors:
         # A tree beats matrix products in few dimensions only.
@@ -129,7 +138,7 @@ class Neighbours(_LocalAverage):
         return _averaging(self.bins_[nearest], len(self.terms_)) @ self.terms_
 
 
-class Forest(_LocalAverage):
+class Forest(LocalAverage):
     """One random forest for all terms, pruned to the depth that suits the validation rows.
 
     Each tree grows on half the rows and splits on a few random sums of the terms, which costs
@@ -153,10 +162,17 @@ class Forest(_LocalAverage):
 
         self.parent_size_, predicted = self._choose(problem, map(trial, _PARENT_SIZES))
         self._fill(self.parent_size_, leaves, self.bins_)
+        groups = self.groups_[leaves].ravel()
+        totals = np.bincount(groups, problem.y.repeat(self.n_trees))
+        self.leaf_means_ = totals / np.bincount(groups).clip(min=1)
         return predicted
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         return self._average(self._leaves(features.astype(np.float32)))
+
+    def means(self, features: np.ndarray) -> np.ndarray:
+        leaves = self._leaves(features.astype(np.float32))
+        return self.leaf_means_[self.groups_[leaves]].mean(axis=1)
 
     def _grow(self, features: np.ndarray, n_held: int, rng: np.random.Generator) -> Any:
         n_training = len(features) - n_held

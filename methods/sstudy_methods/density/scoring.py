@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
+from sstudy_methods.density.base import DensityEstimator
 from sstudy_methods.density.warps import as_limits
-from sstudy_methods.inputs import as_vector, require_count, require_rows
+from sstudy_methods.inputs import as_vector, require_aligned, require_count, require_rows
 from sstudy_methods.randomness import RngLike, as_generator
 
 LEAST_POINTS = 10_000
@@ -66,8 +67,14 @@ def score_density(
         If the densities are negative, not finite, off an area of 1 by over 1% on average, or
         too narrow for sixteen times the points.
     """
+    if X is None or isinstance(model, DensityEstimator):
+        raise ValueError(
+            "score_density scores conditional densities, so it needs X and a model with "
+            "pdf(X, grid). For the density of one variable, use model.score(y) or model.crps(y)."
+        )
     values = as_vector(y, "y")
     require_rows(1, X=X, y=values)
+    require_aligned(X=X, y=y)
     require_count("n_points", n_points, LEAST_POINTS)
     low, high = as_limits((values.min(), values.max()) if limits is None else limits, "limits")
     while isinstance(model, Pipeline):

@@ -94,10 +94,14 @@ def warp_around(y: np.ndarray, support: Any) -> Warp:
         if y.min() < low or y.max() > high:
             raise ValueError(f"y must lie within support={support}; got {y.min()} to {y.max()}.")
         return Interval(low, high)
-    if np.ptp(y) > _WIDEST_RANGE * np.ptp(np.quantile(np.unique(y), [0.25, 0.75])):
+    if has_long_tail(y):
         rescaling = unskewed(y)
         return RescaledInterval(rescaling, _padded(rescaling.forward(y)[0]))
     return _padded(y)
+
+
+def has_long_tail(y: np.ndarray) -> bool:
+    return bool(np.ptp(y) > _WIDEST_RANGE * np.ptp(np.quantile(np.unique(y), [0.25, 0.75])))
 
 
 def _padded(y: np.ndarray) -> Interval:

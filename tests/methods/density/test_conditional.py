@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -23,8 +25,9 @@ def two_modes(n, seed):
 
 def problem_of(n):
     X, y, _ = two_modes(n, 0)
-    position = (y + 4) / 8
-    return Problem(features=X, position=position, n_held=50, basis="cosine", n_terms=9, shrink=True)
+    return Problem(
+        features=X, y=y, position=(y + 4) / 8, n_held=50, basis="cosine", n_terms=9, shrink=True
+    )
 
 
 def test_gaussian_linear_is_least_squares():
@@ -42,6 +45,8 @@ def test_one_neighbour_search_matches_a_regression_for_each_term():
     terms = series.terms("cosine", 9, problem.position)
     expected = KNeighborsRegressor(7).fit(problem.features, terms).predict(new)
     np.testing.assert_allclose(regressor.predict(new), expected, atol=0.02)
+    means = KNeighborsRegressor(7).fit(problem.features, problem.y).predict(new)
+    np.testing.assert_allclose(regressor.means(new), means)
 
 
 @pytest.mark.parametrize("parent_size", [1, 20, 10_000])
@@ -58,11 +63,12 @@ def test_the_pruned_forest_matches_a_walk_down_each_tree(parent_size, monkeypatc
             node = (tree.children_left if goes_left else tree.children_right)[node]
         return node
 
-    terms, expected = series.terms("cosine", 9, problem.position), 0
+    terms, expected = np.column_stack([series.terms("cosine", 9, problem.position), problem.y]), 0
     for tree in forest.trees_:
         ends = np.array([walk(tree, row) for row in problem.features])
         expected += np.array([terms[ends == walk(tree, row)].mean(axis=0) for row in new]) / 3
-    np.testing.assert_allclose(forest.predict(new), expected, atol=0.02)
+    np.testing.assert_allclose(forest.predict(new), expected[:, :-1], atol=0.02)
+    np.testing.assert_allclose(forest.means(new), expected[:, -1])
 
 
 @pytest.mark.parametrize("regressor", ["forest", "knn", "xgboost", KNeighborsRegressor(40)])
@@ -81,6 +87,32 @@ def test_cdfsnet_comes_near_the_true_density_and_is_calibrated(n, steps, device)
     # Twice the binomial allowance, since the fit has an error of its own.
     allowance = 2 * (stats.binom.isf(1e-6, 1000, 0.8) / 1000 - 0.8)
     assert np.mean((low < y) & (y < high)) == pytest.approx(0.8, abs=allowance)
+
+
+def skewed(factor):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 1))
+    return X, np.exp(factor * (X[:, 0] + rng.normal(size=1000)))
+
+
+@pytest.mark.filterwarnings("ignore:y has outliers")
+@pytest.mark.parametrize("model", [sm.FlexCode(), sm.FlexCode("knn"), sm.CDFSNet(max_steps=150)])
+def test_stray_tail_mass_does_not_swamp_the_mean(model):
+    x = np.linspace(-1.5, -0.5, 50)
+    means = model.set_params(random_state=0).fit(*skewed(2)).predict(x[:, None])
+    assert 0.5 < means.mean() / np.exp(2 * x + 2).mean() < 2
+
+
+def test_means_that_cannot_be_trusted_come_with_a_warning():
+    X, y = skewed(1)
+    with warnings.catch_warnings(action="error"):
+        sm.FlexCode(random_state=0).fit(X, y).predict(X)
+    for model in (
+        sm.FlexCode(random_state=0).fit(X, np.append(np.log(y[1:]), 99999)),
+        sm.FlexCode(KNeighborsRegressor(40), max_terms=5, random_state=0).fit(X, y),
+    ):
+        with pytest.warns(UserWarning, match=r"quantile\(X, 0.5\)"):
+            model.predict(X[:3])
 
 
 def test_the_published_network_learns(device):

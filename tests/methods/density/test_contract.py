@@ -226,12 +226,24 @@ def test_rows_are_independent_of_their_company_and_of_the_order_of_columns(name)
     np.testing.assert_allclose(np.exp(own), together[:5].diagonal(), atol=1e-5 * together.max())
 
 
-@conditional
+# These two average y itself, which is checked beside their regressors.
+@pytest.mark.parametrize("name", sorted(set(CONDITIONAL) - {"FlexCode", "FlexCode-knn"}))
 def test_predict_gives_the_mean(name):
     model = fitted(name)
     grid = fine_grid(model, X_NEW[:3])
     means = np.trapezoid(grid * model.pdf(X_NEW[:3], grid), grid)
     np.testing.assert_allclose(model.predict(X_NEW[:3]), means, atol=0.005 * Y.std())
+
+
+@conditional
+def test_rows_in_another_order_are_refused(name):
+    model, y = fitted(name), pd.Series(Y)
+    with pytest.raises(ValueError, match="same index in different orders"):
+        make(name).fit(X, y[::-1])
+    methods = [model.log_likelihood, model.pit, model.score, model.crps, model.plot_density]
+    for method in [*methods, model.plot_pit, partial(sm.score_density, model)]:
+        with pytest.raises(ValueError, match="same index in different orders"):
+            method(X[:3], y[:3][::-1])
 
 
 @conditional

@@ -53,6 +53,12 @@ def test_what_is_no_density_is_refused(model, message):
         sm.score_density(model, X, Y)
 
 
+@pytest.mark.parametrize("features", [None, X])
+def test_the_density_of_one_variable_is_sent_to_its_own_score(features):
+    with pytest.raises(ValueError, match=r"conditional densities.*model\.score\(y\)"):
+        sm.score_density(sm.KDE(random_state=0).fit(Y), features, Y)
+
+
 def test_a_coarse_grid_is_refused():
     with pytest.raises(ValueError, match="at least 10000"):
         sm.score_density(normal(1), X, Y, n_points=400)
