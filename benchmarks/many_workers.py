@@ -66,7 +66,7 @@ def utilisation(db: str, n_workers: int, cost: float) -> float:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         store = sys.argv[1] if len(sys.argv) > 1 else f"{folder}/simulated.db"
-        for count, each in [(1000, 1), (1000, 0.1), (1000, 0.01), (1000, 0.001), (5000, 1)]:
+        for count, each in [(1000, 1), (1000, 0.1), (1000, 0.01), (5000, 1)]:
             share = utilisation(store, count, each)
             rate = share * count / each
             print(f"{count:,} workers, {each} s each: {share:.0%} busy, {rate:,.0f} results/s")
