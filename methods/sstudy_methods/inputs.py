@@ -134,7 +134,7 @@ def as_samples(x: Any, y: Any, *, min_rows: int) -> tuple[np.ndarray, np.ndarray
         in_x, in_y = _levels(left, _where("x", first, key)), _levels(right, _where("y", first, key))
         if (in_x is None) != (in_y is None):
             raise ValueError(f"Column {key!r} is numeric in one of x and y, and not in the other.")
-        levels.append(None if in_x is None else _sorted_levels([*in_x, *in_y]))
+        levels.append(None if in_x is None or in_y is None else _sorted_levels([*in_x, *in_y]))
     encoding = Encoding(tuple(first.columns), tuple(levels), named=False)
     return encoding.transform(first, "x"), encoding.transform(second, "y")
 
