@@ -112,7 +112,9 @@ def verify(target: str, db: str | None, **options: Any) -> None:
         differences = study.verify(db, **options)
         if not differences.empty:
             is_same = False
-            click.echo(differences.to_string(index=False, max_rows=60, max_colwidth=60))
+            # Every digit, or a difference in the last ones would show as 0.
+            layout = {"max_rows": 60, "max_colwidth": 60, "float_format": str}
+            click.echo(differences.to_string(index=False, **layout))
     sys.exit(0 if is_same else 1)
 
 
