@@ -7,8 +7,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 demo: .venv/has-base
 	$(BIN)/sstudy reproduce table-1 table-2 table-3 figure-5 figure-6 --out out
 
+# One thread each, or the two test processes' thread pools fight over the cores.
 test: .venv/has-dev
-	tests/loopback $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 tests/loopback $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

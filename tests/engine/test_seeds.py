@@ -61,7 +61,9 @@ def test_paired_levels_share_their_numbers_and_others_do_not():
     assert STUDY.replay(3, n=1, method="a") != STUDY.replace(seed=1).replay(3, n=1, method="a")
 
 
-def test_torch_is_seeded_and_limited_even_if_first_imported_in_a_replication(tmp_path):
+def test_torch_is_seeded_and_limited_even_if_first_imported_in_a_replication(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+
     @sstudy.study(grid={"n": [1]}, replications=6)
     def late(n):
         import threadpoolctl
