@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.project import assert_identical, wait_until
-from support.ray_nodes import HOST, MULTI_NODE, SMALL_NODE
+from support.ray_nodes import HOST, MULTI_NODE, SMALL_NODE, STARTED
 from support.requirements import free_port, program, require_loopback_only
 from support.servers import PASSWORD
 from support.studies import write_random_study
@@ -57,6 +57,7 @@ def test_the_entry_commands_run_a_study(project, services, servers):
         "RAY_ADDRESS": f"{HOST}:{free_port()}",
         "SSTUDY_DB": f"{login.rpartition(':')[0]}@{place}",
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "PYTHONUNBUFFERED": "1",
     }
 
     def start(name, *arguments, command=None):
@@ -68,11 +69,16 @@ def test_the_entry_commands_run_a_study(project, services, servers):
             entry = command or [ROOT / "docker" / "entrypoint", *role]
             return project.start(*arguments, program=entry, stdout=log)
 
+    def start_node(name, *arguments):
+        # Unlike containers, these share a folder of sockets, and would race for a name in it.
+        start(name, *SMALL_NODE, *arguments)
+        wait_until(lambda: STARTED in (project.folder / name).read_text())
+
     with tempfile.TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True) as folder:
-        start("ray-head", *SMALL_NODE, f"--temp-dir={folder}")
+        start_node("ray-head", f"--temp-dir={folder}")
         check = services["ray-head"]["healthcheck"]["test"][1:]
-        wait_until(lambda: start("ray-head", command=check).wait() == 0)
-        start("worker", *SMALL_NODE)
+        assert start("ray-head", command=check).wait() == 0
+        start_node("worker")
         status = start("runner", "run", "study.py", "--ray", "auto").wait()
         project.end_processes()
     assert status == 0, (project.folder / "runner").read_text()

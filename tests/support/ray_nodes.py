@@ -18,6 +18,7 @@ HOST = "127.0.0.2"
 SMALL_NODE = [f"--node-ip-address={HOST}", "--object-store-memory=80000000", "--block"]
 # `ray start --address` refuses to join without this. The network namespace still confines it.
 MULTI_NODE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
+STARTED = "Ray runtime started"
 # Mounts an empty folder over $0, as if the node had a disk of its own.
 HIDING = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"']
 
@@ -59,5 +60,5 @@ class RayNodes:
             node = self._nodes[name] = subprocess.Popen(
                 [*command, *SMALL_NODE], cwd="/", env=environment, stdout=output, stderr=output
             )
-        wait_until(lambda: node.poll() is not None or "Ray runtime started" in log.read_text())
+        wait_until(lambda: node.poll() is not None or STARTED in log.read_text())
         assert node.poll() is None, log.read_text()
