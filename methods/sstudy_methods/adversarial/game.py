@@ -49,7 +49,7 @@ class Game:
     def __init__(self, x: np.ndarray, z: np.ndarray, gan: GAN, noise: Noise) -> None:
         self.generator = Generator(x.shape[1], z.shape[1], gan, noise)
         self.best = copy.deepcopy(self.generator)
-        self.best_score = torch.full((noise.size,), torch.inf, device=noise.device)
+        self.best_score = noise.constant(torch.inf)
         self.critic_loss = torch.zeros_like(self.best_score)
         self._gan, self._noise = gan, noise
         self._data = [as_tensor(array, noise.device) for array in (x, z)]

@@ -84,7 +84,7 @@ class StackedLinear(nn.Module):
 
     def __init__(self, n_inputs: int, n_outputs: int, init: Initialisation, noise: Noise) -> None:
         super().__init__()
-        bias = torch.zeros(noise.size, n_outputs, 1, device=noise.device)
+        bias = noise.constant(0, n_outputs, 1)
         if init == "torch":
             bound = 1 / math.sqrt(max(n_inputs, 1))
             weight = bound * (2 * noise.uniform(n_outputs, n_inputs) - 1)
@@ -116,7 +116,7 @@ class StackedBatchNorm(nn.Module):
 
     def __init__(self, width: int, noise: Noise) -> None:
         super().__init__()
-        ones = torch.ones(noise.size, width, device=noise.device)
+        ones = noise.constant(1, width)
         self.weight = nn.Parameter(ones.clone())
         self.bias = nn.Parameter(torch.zeros_like(ones))
         self.register_buffer("running_mean", torch.zeros_like(ones))
@@ -152,7 +152,7 @@ class StackedLayerNorm(nn.Module):
 
     def __init__(self, width: int, noise: Noise) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.ones(noise.size, 1, width, device=noise.device))
+        self.weight = nn.Parameter(noise.constant(1, 1, width))
         self.bias = nn.Parameter(torch.zeros_like(self.weight))
 
     def forward(self, inputs: Tensor) -> Tensor:

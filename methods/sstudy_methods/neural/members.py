@@ -25,7 +25,7 @@ def count_members(model: nn.Module) -> int:
 
 def take_members(model: Model, members: Sequence[int] | Tensor) -> Model:
     """Return a copy of `model` that holds only `members`, in that order."""
-    index = torch.as_tensor(members)
+    index = torch.as_tensor(members, dtype=torch.int64, device=next(model.parameters()).device)
     return _with_tensors(model, [tensor.detach()[index] for tensor in tensors_of(model)])
 
 

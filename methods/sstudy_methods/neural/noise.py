@@ -20,12 +20,16 @@ class Noise:
         self.generator = torch.Generator(device).manual_seed(seed)
 
     def normal(self, *shape: int) -> Tensor:
-        drawn = torch.randn(self._drawn(shape), generator=self.generator, device=self.device)
+        drawn = self._empty(self._drawn(shape)).normal_(generator=self.generator)
         return drawn.expand(self.size, *shape)
 
     def uniform(self, *shape: int) -> Tensor:
-        drawn = torch.rand(self._drawn(shape), generator=self.generator, device=self.device)
+        drawn = self._empty(self._drawn(shape)).uniform_(generator=self.generator)
         return drawn.expand(self.size, *shape)
+
+    def constant(self, value: float, *shape: int) -> Tensor:
+        """Return a tensor of `value` that the members do not share."""
+        return self._empty((self.size, *shape)).fill_(value)
 
     def dropout_mask(self, shape: torch.Size, rate: float, dtype: torch.dtype) -> Tensor:
         """Return zeros with probability `rate`, and otherwise the value that makes the mean 1."""
@@ -36,6 +40,10 @@ class Noise:
         threshold = round(256 * rate)
         mask = octets[:count].ge_(threshold).to(dtype).mul_(256 / (256 - threshold))
         return mask.view(self._drawn(shape)).expand(self.size, *shape)
+
+    def _empty(self, shape: tuple[int, ...]) -> Tensor:
+        # Named, since the user may have changed torch's default.
+        return torch.empty(shape, dtype=torch.float32, device=self.device)
 
     def _drawn(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return (1 if self.shared else self.size, *shape)

@@ -175,7 +175,7 @@ def _define_task(
 def _take(fit: Fit[Model], positions: np.ndarray) -> Fit[Model]:
     return Fit(
         members=fit.members[positions],
-        model=take_members(fit.model, torch.as_tensor(positions)),
+        model=take_members(fit.model, positions.tolist()),
         validation_loss=fit.validation_loss[positions],
         n_epochs=fit.n_epochs[positions],
     )

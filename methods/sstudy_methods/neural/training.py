@@ -89,7 +89,7 @@ class Training(Generic[Model]):
         self._held_members = self._on_device(members)
         self._model = take_members(model, range(len(members)))
         self._optimiser = StackedOptimiser(self._model, recipe)
-        self._step = Step(noise, torch.zeros((), device=noise.device))
+        self._step = Step(noise, self._optimiser.weights.new_zeros(()))
         self._replay = Replay(noise.generator)
 
     def run(self) -> Fit[Model]:
@@ -196,7 +196,7 @@ class Training(Generic[Model]):
         # Rebuilding costs more than carrying a few stopped members, or on a GPU, a good many.
         if running.mean() > (0.9 if self.noise.device.type == "cpu" else 0.25):
             return
-        positions = torch.as_tensor(np.flatnonzero(running))
+        positions = self._on_device(np.flatnonzero(running))
         self._model = take_members(self._model, positions)
         self._optimiser.keep(self._model, positions)
         self._held = self._held[running]

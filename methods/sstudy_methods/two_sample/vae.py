@@ -127,10 +127,12 @@ class VAE(DensityMixin, BaseEstimator):
         check_is_fitted(self)
         import torch
 
+        from sstudy_methods.neural.noise import Noise
+
         rows = self.units_.transform(self.encoding_.transform(X, "X"))
         check_support(self, rows, "X")
-        generator = torch.Generator().manual_seed(self._score_seed)
-        normals = torch.randn(_SCORE_DRAWS, self.model_.latent_dim, generator=generator)
+        noise = Noise(1, self._score_seed, torch.device("cpu"))
+        normals = noise.normal(_SCORE_DRAWS, self.model_.latent_dim)[0]
         with torch.no_grad():
             blocks = torch.from_numpy(rows).float().split(_BLOCK_ROWS)
             bounds = torch.cat([self.model_.log_likelihood_bound(b, normals)[0] for b in blocks])

@@ -31,6 +31,17 @@ FITS = {
 }
 
 
+@pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
+def test_the_users_default_type_and_device_change_nothing(fit):
+    expected = fit()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.device("meta"):
+            np.testing.assert_array_equal(fit(), expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 class Recording(TorchDispatchMode):
     """Like a CUDA graph, it repeats the same operations on the same memory, and no Python."""
 
