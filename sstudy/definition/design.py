@@ -133,7 +133,7 @@ class Design:
         fingerprinter = Fingerprinter(self.function, list(depends_on))
         shared = fingerprinter.shared_parts()
         shared |= {"the seed": str(self.seed), "the paired factors": repr(self.paired)}
-        shared |= {f"{name}'s precision": repr(value) for name, value in changed_settings().items()}
+        shared |= {"'s ".join(key): repr(value) for key, value in changed_settings().items()}
         of_level = {
             at: fingerprinter.parts_of({f"level {level.factor}={level.label!r}": level.value})
             for at, level in enumerate(self.grid.levels)

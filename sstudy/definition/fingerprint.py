@@ -47,6 +47,10 @@ class Fingerprinter:
         self._importable: dict[tuple[str, str], Name] = {}
         self.reached: dict[str, Name] = {}
         """Every value that has been fingerprinted, by its description."""
+        self.variables: set[str] = set()
+        """The environment variables that those values' code may read."""
+        self.files: dict[Path, str] = {}
+        """The digest of each file in `depends_on`."""
 
     def shared_parts(self) -> Parts:
         """Return the parts of the function, of what it reaches and of `depends_on`."""
@@ -57,7 +61,7 @@ class Fingerprinter:
         parts = self.parts_of(roots)
         for position, item in enumerate(self._data, 1):
             name = f" (file {item.name})" if isinstance(item, Path) else ""
-            parts |= self.parts_of({f"dependency {position}{name}": _with_files_read(item)})
+            parts |= self.parts_of({f"dependency {position}{name}": self._with_files_read(item)})
         return parts
 
     def parts_of(self, roots: Mapping[str, Any]) -> Parts:
@@ -72,6 +76,7 @@ class Fingerprinter:
             digests[description].add(reach.digest)
             self.reached[description] = name
             imports |= reach.imports
+            self.variables |= reach.variables
             for used in [*reach.names, *reach.definitions]:
                 if not isinstance(used.value, ModuleType):
                     self._importable[used.module, used.name] = used
@@ -107,6 +112,17 @@ class Fingerprinter:
         if key not in self._reaches:
             self._reaches[key] = (name.value, _reach_of(name, description, self.origins))
         return self._reaches[key][1]
+
+    def _with_files_read(self, value: Any) -> Any:
+        """Replace each path, or text that names a file, by the digest of its contents."""
+        if isinstance(value, Mapping):
+            return {key: self._with_files_read(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._with_files_read(item) for item in value]
+        if isinstance(value, Path) or (isinstance(value, str) and os.path.isfile(value)):
+            self.files[Path(value)] = digest = _file_digest(Path(value))
+            return digest
+        return value
 
     def _describe(self, name: Name) -> str:
         kind = "helper" if callable(name.value) else "constant"
@@ -152,6 +168,12 @@ def failed_checks(checks: Checks, own_packages: Iterable[str]) -> list[str]:
     return failed
 
 
+def changed_files(digests: Mapping[Path, str]) -> list[str]:
+    """Name the files that differ here. One that is absent cannot be read by mistake."""
+    present = [file for file in digests if os.path.isfile(file)]
+    return [str(file) for file in present if _file_digest(file) != digests[file]]
+
+
 def _reach_of(name: Name, description: str, origins: Origins) -> Reach:
     # The code that uses a module has already noted which of its members it needs.
     value = name.value.__name__ if name.module and type(name.value) is ModuleType else name.value
@@ -169,16 +191,6 @@ def _read_module(module: str, origins: Origins) -> tuple[str, list[str]] | None:
     source = source_of(spec.origin)
     package = module if spec.submodule_search_locations else module.rpartition(".")[0]
     return module_digest(source), list(imports_in(parse(source), package))
-
-
-def _with_files_read(value: Any) -> Any:
-    """Replace each path, or text that names a file, by the digest of its contents."""
-    if isinstance(value, Mapping):
-        return {key: _with_files_read(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_files_read(item) for item in value]
-    is_file = isinstance(value, Path) or (isinstance(value, str) and os.path.isfile(value))
-    return _file_digest(Path(value)) if is_file else value
 
 
 def _settings_in(module: str) -> Iterator[Name]:

@@ -25,6 +25,7 @@ from sstudy.definition.syntax import code_digest, digest_of, nested_code, source
 _PLAIN = frozenset({type(None), bool, int, float, complex, bytes, range, type(...)})
 _INCIDENTAL_STATE = frozenset({"__doc__", "_sklearn_version"})
 _DYNAMIC_ACCESS = frozenset({"getattr", "vars", "__dict__", "attrgetter", "getmembers"})
+_ENVIRONMENT_ACCESS = frozenset({"environ", "getenv"})
 _DYNAMIC_GLOBALS = frozenset({"globals", "eval", "exec"})
 
 
@@ -48,6 +49,8 @@ class Reach:
         self.imports: set[str] = set()
         self.definitions: list[Name] = []
         """The user's functions and classes that another process would import by name."""
+        self.variables: set[str] = set()
+        """Texts that its code may look up in the environment."""
         self._description = description
         self._origins = origins
         self._file = file
@@ -138,6 +141,9 @@ class Reach:
             texts = [text for text in code.co_consts if isinstance(text, str)]
             if not {"import_module", "__import__"}.isdisjoint(code.co_names):
                 self.imports.update(texts)
+            if not _ENVIRONMENT_ACCESS.isdisjoint(code.co_names):
+                constants = [namespace.get(name) for name in code.co_names]
+                self.variables.update(text for text in texts + constants if type(text) is str)
             if not {"query", "eval"}.isdisjoint(code.co_names):
                 # pandas reads @name from its caller's variables.
                 used.update(re.findall(r"@(\w+)", " ".join(texts)))

@@ -1,4 +1,4 @@
-"""Libraries' precision, which a script sets at its top. Workers do not execute that part."""
+"""Libraries' settings, which a script makes at its top. Workers do not execute that part."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -12,23 +12,42 @@ class _Setting(NamedTuple):
     write: Callable[[Any, Any], None]
 
 
+def _attribute(owner: Callable[[Any], Any], name: str, default: Any) -> _Setting:
+    return _Setting(
+        default,
+        lambda library: getattr(owner(library), name),
+        lambda library, value: setattr(owner(library), name, value),
+    )
+
+
+def _scikit_learn(name: str, default: Any) -> _Setting:
+    return _Setting(
+        default,
+        lambda sklearn: sklearn.get_config()[name],
+        lambda sklearn, value: sklearn.set_config(**{name: value}),
+    )
+
+
 _SETTINGS = {
-    "decimal": _Setting(
-        28,
-        lambda decimal: decimal.getcontext().prec,
-        lambda decimal, digits: setattr(decimal.getcontext(), "prec", digits),
+    ("decimal", "precision"): _attribute(lambda decimal: decimal.getcontext(), "prec", 28),
+    ("decimal", "rounding"): _attribute(
+        lambda decimal: decimal.getcontext(), "rounding", "ROUND_HALF_EVEN"
     ),
-    "jax": _Setting(
+    ("jax", "precision"): _Setting(
         False,
         lambda jax: jax.config.jax_enable_x64,
         lambda jax, is_double: jax.config.update("jax_enable_x64", is_double),
     ),
-    "mpmath": _Setting(
-        53,
-        lambda mpmath: mpmath.mp.prec,
-        lambda mpmath, bits: setattr(mpmath.mp, "prec", bits),
+    ("mpmath", "precision"): _attribute(lambda mpmath: mpmath.mp, "prec", 53),
+    ("sklearn", "finiteness check"): _scikit_learn("assume_finite", False),
+    ("sklearn", "metadata routing"): _scikit_learn("enable_metadata_routing", False),
+    ("sklearn", "transform output"): _scikit_learn("transform_output", "default"),
+    ("torch", "determinism"): _Setting(
+        0,
+        lambda torch: torch.get_deterministic_debug_mode(),
+        lambda torch, mode: torch.set_deterministic_debug_mode(mode),
     ),
-    "torch": _Setting(
+    ("torch", "precision"): _Setting(
         "float32",
         lambda torch: str(torch.get_default_dtype()).removeprefix("torch."),
         lambda torch, name: torch.set_default_dtype(getattr(torch, name)),
@@ -36,13 +55,13 @@ _SETTINGS = {
 }
 
 
-def changed_settings() -> dict[str, Any]:
-    """Return, by library, the precisions that are not the default."""
-    loaded = _SETTINGS.keys() & sys.modules.keys()
-    found = {name: _SETTINGS[name].read(sys.modules[name]) for name in loaded if sys.modules[name]}
-    return {name: value for name, value in found.items() if value != _SETTINGS[name].default}
+def changed_settings() -> dict[tuple[str, str], Any]:
+    """Return, by library and name, the settings that are not the default."""
+    loaded = {key: library for key in _SETTINGS if (library := sys.modules.get(key[0]))}
+    found = {key: _SETTINGS[key].read(library) for key, library in loaded.items()}
+    return {key: value for key, value in found.items() if value != _SETTINGS[key].default}
 
 
-def apply_settings(settings: Mapping[str, Any]) -> None:
-    for name, value in settings.items():
-        _SETTINGS[name].write(import_module(name), value)
+def apply_settings(settings: Mapping[tuple[str, str], Any]) -> None:
+    for key, value in settings.items():
+        _SETTINGS[key].write(import_module(key[0]), value)

@@ -20,12 +20,14 @@ from sstudy.errors import WorkerError
 from sstudy.execution.constants import Constants, data_in
 from sstudy.execution.loading import RunWhileLoading, loading
 from sstudy.execution.pickling import pickle_study
+from sstudy.execution.surroundings import Surroundings
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parcel:
     release: str
     search_path: list[str]
+    surroundings: Surroundings
     code: bytes
     """The function, the levels, its file's names, and by description the data among those."""
     imported_data: dict[str, tuple[str, str]]
@@ -41,7 +43,7 @@ class Parcel:
     # Settings that a script makes at its top, which workers do not execute.
     warning_filters: list[tuple[Any, ...]]
     floating_point_errors: dict[str, Any]
-    settings: dict[str, Any]
+    settings: dict[tuple[str, str], Any]
 
 
 def pack(design: Design, fingerprinter: Fingerprinter) -> Parcel:
@@ -62,6 +64,7 @@ def pack(design: Design, fingerprinter: Fingerprinter) -> Parcel:
     return Parcel(
         release=_release(),
         search_path=list(sys.path),
+        surroundings=Surroundings.of(fingerprinter),
         code=pickle_study((design.function, levels, namespace, sent), fingerprinter),
         imported_data=imported,
         checks=fingerprinter.checks(),
@@ -86,6 +89,7 @@ def unpack(parcel: Parcel) -> tuple[Callable[..., Any], list[tuple[str, Any]], C
     """Make this process like the runner's; return the function, the levels and their data."""
     if parcel.release != _release():
         raise WorkerError(f"The runner has {parcel.release}, but a worker has {_release()}.")
+    parcel.surroundings.enter()
     sys.path[:] = dict.fromkeys([*parcel.search_path, *sys.path])
     filename, source = parcel.home
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)

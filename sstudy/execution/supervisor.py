@@ -1,7 +1,6 @@
 """Starts a worker process and watches it, so that a crash or a hang costs one replication."""
 
 import mmap
-import os
 import signal
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from sstudy.execution.batches import BETWEEN_REPLICATIONS, LIMIT, POSITION, stor
 from sstudy.execution.messages import Batch, Report, Task, between, size_of
 from sstudy.execution.parcel import Parcel
 from sstudy.execution.replication import DEVICE_VARIABLE
+from sstudy.execution.surroundings import public_environment
 from sstudy.execution.worker import CURSOR_BYTES, DUMP_STACK
 from sstudy.store.records import Failure, Span
 
@@ -38,7 +38,6 @@ _THREAD_VARIABLES = (
     "NUMBA_NUM_THREADS",
     "LOKY_MAX_CPU_COUNT",
 )
-_CREDENTIALS = ("SSTUDY_DB", "PGPASSWORD", "MYSQL_PWD")
 _PROGRAM = (
     f"import sys; sys.path.append({str(Path(sstudy.__file__).parents[1])!r}); "
     "from sstudy.execution.worker import main; main()"
@@ -55,11 +54,10 @@ class WorkerProcess:
     def __init__(self, parcel: Parcel, device: str, environment: Mapping[str, str]) -> None:
         self._parcel = parcel
         self._device = device
-        inherited = {key: value for key, value in os.environ.items() if key not in _CREDENTIALS}
         self._environment = {
             # The order of a set of strings must not differ between workers.
             "PYTHONHASHSEED": "0",
-            **inherited,
+            **public_environment(),
             **thread_limits(parcel.threads),
             "MPLBACKEND": "agg",
             DEVICE_VARIABLE: device,

@@ -137,6 +137,69 @@ def test_crashes_and_timeouts_are_recorded_as_they_are_locally(project, run):
     assert_identical(remote.frame(), local.frame())
 
 
+def test_workers_get_the_variables_that_the_study_names_and_no_others(project, run):
+    project.environment |= {"SIGMA": "2", "SHIFT": "3", "TOKEN": "t", "PGPASSWORD": "p"}
+    project.write(
+        "study.py",
+        """
+        import os, sstudy
+
+        NAME, TOKEN = "SHIFT", os.environ["TOKEN"]
+
+        def shift():
+            return os.getenv(NAME)
+
+        @sstudy.study(grid={"n": [1]}, replications=1)
+        def settings(n):
+            secrets = os.environ.get("PGPASSWORD") or os.environ.get("token".upper())
+            return {"seen": f"{os.environ.get('SIGMA', 1)} {shift()} {secrets}"}
+        """,
+    )
+    project.sstudy(*run)
+    assert project.frame()["seen"].tolist() == ["2 3 None"]
+
+
+def test_a_relative_path_on_a_shared_disk_starts_at_the_runners_folder(project, run, nodes):
+    (nodes.folder / "data.txt").write_text("7")
+    study = project.write(
+        "study.py",
+        """
+        import pathlib, sstudy
+
+        @sstudy.study(grid={"n": [1]}, replications=1)
+        def reading(n):
+            return {"x": int(pathlib.Path("data.txt").read_text())}
+        """,
+    )
+    program = ["env", f"--chdir={nodes.folder}", *SSTUDY]
+    project.sstudy("run", study, "--ray", nodes.address, program=program)
+    assert project.frame()["x"].tolist() == [7]
+
+
+def test_a_node_with_another_copy_of_a_data_file_stops_the_run(project, run, nodes):
+    data = project.write("data.txt", "7")
+    stale = nodes.disk_of("gpu", data)
+    stale.parent.mkdir()
+    stale.write_text("6")
+    project.write(
+        "study.py",
+        """
+        import pathlib, sstudy
+
+        DATA = pathlib.Path(__file__).with_name("data.txt")
+
+        @sstudy.study(grid={"n": [1]}, replications=1, depends_on=DATA)
+        def reading(n):
+            return {"x": int(DATA.read_text())}
+        """,
+    )
+    assert f"other contents than the runner did in {data}" in project.sstudy(*run, expect=1)
+    assert project.n_stored() == 0
+    stale.write_text("7")
+    project.sstudy(*run)
+    assert project.frame()["x"].tolist() == [7]
+
+
 def test_ctrl_c_saves_what_the_actors_have_finished(project, run):
     write_study(project, 1000)
     runner = project.start(*run)

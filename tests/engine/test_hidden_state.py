@@ -47,6 +47,14 @@ def test_state_that_workers_would_not_share_is_refused(project, top, body, cause
     [
         ("from mpmath import mp; mp.dps = 50", "float((1 + mp.mpf('1e-30')) - 1)"),
         ("import decimal; decimal.getcontext().prec = 3", "float(decimal.Decimal(1) / 3)"),
+        (
+            "import decimal as d; d.getcontext().rounding = d.ROUND_HALF_UP",
+            "float(d.Decimal('2.5').quantize(1))",
+        ),
+        (
+            "import sklearn.preprocessing; sklearn.set_config(transform_output='pandas')",
+            "type(sklearn.preprocessing.StandardScaler().fit_transform([[1], [2]])).__name__",
+        ),
         ("def normal_mean(): return 7", "globals()[kind + '_mean']()"),
         ("import pandas; CUT = 1", "len(pandas.DataFrame({'x': [1, 2]}).query('x > @CUT'))"),
         ("import logging; log = logging.getLogger(__name__)", "log.debug('') or 1"),

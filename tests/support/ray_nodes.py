@@ -49,6 +49,10 @@ class RayNodes:
         joining = [RAY, "start", f"--address={self.address}", *resources]
         self._start(name, [*HIDING, self._hidden, *joining])
 
+    def disk_of(self, name, path):
+        """Return the way from here to what that node finds at `path`."""
+        return Path(f"/proc/{self._nodes[name].pid}/root{path}")
+
     def kill(self, name):
         kill_tree(self._nodes.pop(name))
 
