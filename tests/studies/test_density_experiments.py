@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from scipy import stats
 
 import sstudy_methods as sm
-from sstudy_studies.datasets import tabular
+from sstudy_studies.datasets import MissingData, tabular
 from sstudy_studies.datasets.density_tasks import Task
 from sstudy_studies.experiment import NotComparable
 from sstudy_studies.experiments import conditional_densities, density_estimators
@@ -43,6 +44,17 @@ def run_times():
     features = pd.DataFrame(rng.normal(size=(300, 2)))
     times = np.exp(features[0] + rng.normal(0, 0.3, 300)).to_numpy()
     return tabular.Dataset(features=features, response=times, files=())
+
+
+def test_a_worker_with_other_data_than_the_runner_refuses(tmp_path):
+    file = tmp_path / "times.csv"
+    file.write_text("the runner's")
+    data = replace(run_times(), files=(file,))
+    task = Task(load=lambda: data, checksums=tuple(data.checksums), is_substitute=False)
+    assert len(task.split(np.random.default_rng(0)).test_y) == 30
+    file.write_text("a substitute file")
+    with pytest.raises(MissingData, match=r"times\.csv is not the data"):
+        task.split(np.random.default_rng(0))
 
 
 def test_table_17_and_figure_34_from_a_small_study(tmp_path, monkeypatch):

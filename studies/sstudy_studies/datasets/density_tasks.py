@@ -10,6 +10,7 @@ from sstudy_methods.density import spread_ties
 from sstudy_methods.inputs import as_matrix
 from sstudy_methods.neural.settings import thesis_validation_size
 from sstudy_studies.datasets import MissingData, tabular
+from sstudy_studies.datasets.sources import require_same_data
 
 _SPECTROSCOPIC_SIZES = (10_000, 100_000)
 
@@ -50,6 +51,7 @@ class Task:
 
     def split(self, rng: np.random.Generator) -> Split:
         data = self.load()
+        require_same_data(data.files, self.checksums)
         y = data.response * rng.uniform(1 - self.blur, 1 + self.blur, len(data.response))
         if self.log:
             logs = np.log(y + 0.001)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,6 +81,15 @@ class Source:
         if self.url and self.checksum and _data_folder():
             steps.append("With SSTUDY_DATA unset it is downloaded for you.")
         return MissingData(" ".join(steps))
+
+
+def require_same_data(files: Sequence[Path], checksums: Sequence[str]) -> None:
+    """Raise unless a worker's `files` are those that the runner found, and stores results under."""
+    if [file_checksum(file) for file in files] != list(checksums):
+        raise MissingData(
+            f"This worker's {' and '.join(map(str, files))} is not the data that the run began "
+            "with. Give every node the same files under SSTUDY_DATA."
+        )
 
 
 def file_checksum(file: Path, algorithm: str = "sha256") -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 
 import sstudy
 from sstudy_studies.datasets import tabular
+from sstudy_studies.datasets.sources import require_same_data
 from sstudy_studies.experiment import Added, Cell, Check, Claim, Experiment, Scale, Table
 from sstudy_studies.experiments.predictive_settings import (
     LABELS,
@@ -38,6 +39,7 @@ def _diamonds() -> tabular.Dataset:
 
 
 def assess_feature(
+    checksum: str,
     decoy: str,
     feature: str,
     rows: int,
@@ -49,6 +51,7 @@ def assess_feature(
 ) -> dict[str, float]:
     data_rng, method_rng = rng.spawn(2)
     diamonds = _diamonds()
+    require_same_data(diamonds.files, [checksum])
     features = diamonds.features
     codes = sum(pd.factorize(features[grade])[0] for grade in DECOYS[decoy])
     features = features.assign(**{decoy: codes + data_rng.normal(size=len(features))})
@@ -72,14 +75,13 @@ def study(scale: Scale, added: Added) -> sstudy.Study:
 
     sizes = sorted({ROWS[scale], N_DIAMONDS})
     return chapter_study(
-        assess_feature,
+        functools.partial(assess_feature, tabular.DIAMONDS.fingerprint()),
         scale,
         added,
         [{"decoy": [decoy], "feature": [*FEATURES, decoy], "rows": sizes} for decoy in DECOYS],
         name="predictive-tests-diamonds",
         where=has_its_rows,
         replications=replications,
-        depends_on=[tabular.DIAMONDS.fingerprint()],
     )
 
 

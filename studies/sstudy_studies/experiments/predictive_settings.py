@@ -57,8 +57,6 @@ def chapter_study(
     scale: Scale,
     added: Added,
     grids: Sequence[Mapping[str, Any]],
-    *,
-    depends_on: Sequence[Any] = (),
     **options: Any,
 ) -> sstudy.Study:
     """Return a study of every test and learner on the data sets of `grids`, which they share."""
@@ -68,7 +66,7 @@ def chapter_study(
         paired={name for part in _method_grids(scale, added) for name in part},
         gpus=lambda learner: int(scale == "full" and learner == "network"),
         gpus_optional=True,
-        depends_on=[sstudy_studies, sstudy_methods, *depends_on],
+        depends_on=[sstudy_studies, sstudy_methods],
         **options,
     )
 

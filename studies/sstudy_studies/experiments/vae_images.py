@@ -26,6 +26,7 @@ from sstudy_studies.datasets.cifar10 import (
     is_jpeg,
     load_cifar10,
 )
+from sstudy_studies.datasets.sources import require_same_data
 from sstudy_studies.experiment import Added, Cell, Check, Claim, Experiment, Figure, Scale, Table
 from sstudy_studies.experiments.vae_settings import GPUS, LAPTOP, SMOKE, Setting
 from sstudy_studies.reproduction.printed import printed_numbers
@@ -54,8 +55,14 @@ def draw_images(
 
 
 def measure_distance(
-    setting: Setting, rng: np.random.Generator, device: str, archive: str, **images: int
+    checksum: str,
+    setting: Setting,
+    rng: np.random.Generator,
+    device: str,
+    archive: str,
+    **images: int,
 ) -> dict[str, Any]:
+    require_same_data([CIFAR10.locate()], [checksum])
     data_rng, method_rng = rng.spawn(2)
     x, y = draw_images(**images, rng=data_rng)
     vae = setting.vae("bernoulli")
@@ -79,6 +86,7 @@ def thesis_pvalues(
 
 
 def compare_classes(
+    checksum: str,
     method: Callable[..., Any],
     rng: np.random.Generator,
     device: str,
@@ -86,6 +94,7 @@ def compare_classes(
     setting: Setting | None = None,
     **images: int,
 ) -> dict[str, float]:
+    require_same_data([CIFAR10.locate()], [checksum])
     data_rng, method_rng = rng.spawn(2)
     x, y = draw_images(**images, rng=data_rng)
     if setting is not None:
@@ -114,11 +123,11 @@ def _study(
         "class_b": classes,
     }
     return sstudy.Study(
-        function,
+        partial(function, CIFAR10.fingerprint()),
         grid=[images | part for part in parts],
         where=lambda class_a, class_b: class_a <= class_b,
         gpus_optional=True,
-        depends_on=[sstudy_studies, sm, CIFAR10.fingerprint()],
+        depends_on=[sstudy_studies, sm],
         **options,
     )
 
