@@ -39,7 +39,10 @@ class Method:
         return inspect.cleandoc(call.__doc__ or "").partition("\n")[0]
 
 
-_methods: dict[str, Method] = {}
+@functools.cache
+def _methods() -> dict[str, Method]:
+    """It fills as modules load, so as a constant it would unsettle a study's fingerprint."""
+    return {}
 
 
 def register(
@@ -66,7 +69,7 @@ def register(
     extra
         The optional dependency that its defaults need, such as "torch".
     replace
-        Whether it may take over a name that is in use.
+        Whether it may take over a name that is in use, other than a bundled method's.
     """
     if not callable(call):
         raise TypeError(f"call must be a function or a class; got {call!r}.")
@@ -74,9 +77,14 @@ def register(
         if value not in get_args(allowed):
             raise ValueError(f"{argument} must be one of {get_args(allowed)}; got {value!r}.")
     method = Method(name=name, call=call, kind=kind, device=device, extra=extra)
-    if not replace and _methods.get(name, method) != method:
+    if not replace and _methods().get(name, method) != method:
         raise ValueError(f"{name!r} is already registered. Choose another, or pass replace=True.")
-    _methods[name] = method
+    if replace and _is_bundled(name):
+        raise ValueError(
+            f"{name!r} is a bundled method, and a study's workers would still run that one. "
+            "Choose another name."
+        )
+    _methods()[name] = method
 
 
 def get(name: str) -> Callable[..., Any]:
@@ -87,11 +95,14 @@ def get(name: str) -> Callable[..., Any]:
 def describe(name: str) -> Method:
     """Return the record of the method registered as `name`."""
     _import_providers()
-    if name not in _methods:
-        close = difflib.get_close_matches(name, _methods)
+    if name not in _methods():
+        close = difflib.get_close_matches(name, _methods())
         hint = f"Did you mean {' or '.join(map(repr, close))}? " if close else ""
-        raise KeyError(f"No method is named {name!r}. {hint}`sstudy methods` lists them all.")
-    return _methods[name]
+        raise KeyError(
+            f"No method is named {name!r}. {hint}`sstudy methods` lists them all. A study's "
+            "workers lack those that its script registers: put {name: sm.get(name)} in the grid."
+        )
+    return _methods()[name]
 
 
 def available(kind: Kind | None = None) -> list[Method]:
@@ -99,8 +110,14 @@ def available(kind: Kind | None = None) -> list[Method]:
     if kind is not None and kind not in get_args(Kind):
         raise ValueError(f"kind must be one of {get_args(Kind)}; got {kind!r}.")
     _import_providers()
-    chosen = (method for method in _methods.values() if kind in (None, method.kind))
+    chosen = (method for method in _methods().values() if kind in (None, method.kind))
     return sorted(chosen, key=lambda method: (method.kind, method.name))
+
+
+def _is_bundled(name: str) -> bool:
+    import sstudy_methods
+
+    return name in dir(sstudy_methods) or name.startswith("published.")
 
 
 @functools.cache

@@ -12,7 +12,8 @@ from sstudy_methods import registry
 @pytest.fixture(autouse=True)
 def scratch_registry(monkeypatch):
     sm.available()
-    monkeypatch.setattr(registry, "_methods", dict(registry._methods))
+    methods = dict(registry._methods())
+    monkeypatch.setattr(registry, "_methods", lambda: methods)
 
 
 def sign_test(x, y):
@@ -37,6 +38,29 @@ def test_a_name_is_taken_over_only_on_request():
         sm.register("signs", max, kind="two-sample")
     sm.register("signs", max, kind="two-sample", replace=True)
     assert sm.get("signs") is max
+
+
+def test_no_bundled_name_can_be_taken_over():
+    for method in sm.available():
+        with pytest.raises(ValueError, match="is a bundled method"):
+            sm.register(method.name, max, kind=method.kind, replace=True)
+
+
+def test_a_study_finds_methods_by_name(project):
+    project.write(
+        "study.py",
+        """
+        import sstudy, sstudy_methods as sm
+        sm.available()
+        sm.register("mine", sm.welch, kind="two-sample")
+
+        @sstudy.study(grid={"method": ["energy", "mine"]}, replications=2)
+        def study(method, rng):
+            return {"pvalue": sm.get(method)(*rng.normal(size=(2, 20))).pvalue}
+        """,
+    )
+    assert "sm.get(name)} in the grid" in project.sstudy("run", "study.py", expect=1)
+    assert project.status()["done"] == 2
 
 
 def test_mistakes_are_named():
