@@ -16,8 +16,7 @@ from sstudy.definition.origins import locate, package_of
 from sstudy.definition.reach import find_by_name
 from sstudy.definition.seeds import global_generators
 from sstudy.errors import StudyError
-
-_CACHED_FUNCTION = type(functools.cache(len))
+from sstudy.execution.holdings import CACHED_FUNCTION
 
 
 def pickle_study(value: object, fingerprinter: Fingerprinter) -> bytes:
@@ -37,6 +36,8 @@ def pickle_study(value: object, fingerprinter: Fingerprinter) -> bytes:
     pickler.singletons = dict(_library_singletons(fingerprinter))
     try:
         pickler.dump(value)
+    except StudyError:
+        raise
     except Exception as error:
         raise StudyError(
             f"The study cannot be sent to its workers: {error}. Make open files, connections "
@@ -69,10 +70,19 @@ class _Pickler(cloudpickle.Pickler):
         # cloudpickle drops a function's file name, which tracebacks need.
         if type(value) is CodeType:
             return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
+            raise StudyError(
+                f"The study uses an iterator ({type(value).__name__}) made outside its function. "
+                "Every worker would go through it from the start. Make it a list or a factor, "
+                "or draw from `rng`."
+            )
         if (name := self.singletons.get(id(value))) is not None:
             return resolve_name, (name,)
-        if type(value) is _CACHED_FUNCTION and _is_by_value(value):
+        if type(value) is CACHED_FUNCTION and _is_by_value(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
+        # Before Python 3.12 it holds a lock.
+        if type(value) is functools.cached_property:
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
         return super().reducer_override(value)
 
 

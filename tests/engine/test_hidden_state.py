@@ -29,6 +29,7 @@ def write(project, top, body):
         ("import seeded", "getattr(seeded, kind)()", "seeded.rng, which holds a random gen"),
         ("", "import seeded; return {'x': seeded.normal()}", "seeded.rng, which holds"),
         ("import numpy; S = numpy.random.SeedSequence(1)", "S.spawn(1)", "constant S, which holds"),
+        ("import itertools; SEEDS = itertools.count()", "next(SEEDS)", "an iterator .count."),
         ("import torch; G = torch.Generator()", "torch.rand(1, generator=G)", "constant G, which"),
     ],
 )
