@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from sstudy.errors import StudyError
 
 _Z_95 = 1.959963984540054
@@ -46,7 +48,9 @@ class Rate:
             raise StudyError(f"`alpha` must lie between 0 and 1; got {self.alpha!r}.")
 
     def error(self, values: Sequence[float]) -> float:
-        n, rejections = len(values), sum(value <= self.alpha for value in values)
+        widened = float(np.float32(self.alpha))
+        n = len(values)
+        rejections = sum(value <= self.alpha or value == widened for value in values)
         return math.sqrt(rejections * (n - rejections) / n + _Z_95**2 / 4) / (n + _Z_95**2)
 
 

@@ -1,7 +1,7 @@
-"""Notices changes to shared data, which would pass from one replication to the next."""
+"""Notices state that would pass from one replication to the next."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from time import perf_counter
 from typing import Any
 
@@ -17,14 +17,14 @@ _MOST_DEPTH = 4
 _PLAIN = {bool, int, float, str}
 
 
-def is_array(value: Any) -> bool:
-    is_of_library = package_of(type(value).__module__) in ("pandas", "torch")
-    return isinstance(value, np.ndarray) or (is_of_library and hasattr(value, "__array__"))
-
-
 def data_in(value: Any, depth: int = 0) -> Iterator[Any]:
-    """Yield the arrays, frames and plain lists in `value`."""
-    if is_array(value) or (type(value) is list and value and set(map(type, value)) <= _PLAIN):
+    """Yield the arrays, frames and plain lists in `value`.
+
+    Other objects may change: a model is refitted, and a dict may be a cache.
+    """
+    is_library_array = package_of(type(value).__module__) in ("pandas", "torch")
+    is_array = isinstance(value, np.ndarray) or (is_library_array and hasattr(value, "__array__"))
+    if is_array or (type(value) is list and value and set(map(type, value)) <= _PLAIN):
         yield value
     elif type(value) in (list, tuple, dict) and depth < _MOST_DEPTH:
         for item in value.values() if type(value) is dict else value:
@@ -35,19 +35,10 @@ class Constants:
     """`modules` are those that the fingerprint covers by their text, without importing them."""
 
     def __init__(self, values: Mapping[str, Any], modules: set[str]) -> None:
-        self._watched: dict[int, tuple[str, Any, str]] = {}
-        self._origins = Origins()
+        self._data = {name: [*data_in(value)] for name, value in values.items()}
+        self._digests = self._digest()
         self._unseen = modules
         self._next_look = 0.0
-        for name, value in values.items():
-            self.watch(name, data_in(value))
-
-    def watch(self, name: str, data: Iterable[Any]) -> None:
-        for value in data:
-            self._watched[id(value)] = name, value, self._digest(name, value)
-
-    def watches(self, value: Any) -> bool:
-        return id(value) in self._watched
 
     def check(self) -> None:
         """Raise StudyError. Large data are checked at first, and then only now and again."""
@@ -58,13 +49,13 @@ class Constants:
                     refuse_outside_generator(value, f"{module}.{name}")
         if (began := perf_counter()) < self._next_look:
             return
-        watched = self._watched.values()
-        if changed := {name for name, data, was in watched if self._digest(name, data) != was}:
+        if changed := [name for name, now in self._digest().items() if now != self._digests[name]]:
             raise StudyError(
-                f"A replication changed {', '.join(sorted(changed))} in place, so that results "
-                "would depend on what a worker ran before. Change a copy inside the function."
+                f"A replication changed {', '.join(changed)} in place, so that results would "
+                "depend on what a worker ran before. Change a copy inside the function instead."
             )
         self._next_look = began + (perf_counter() - began) / _SHARE_OF_TIME
 
-    def _digest(self, name: str, data: Any) -> str:
-        return Reach(data, name, self._origins, None).digest
+    def _digest(self) -> dict[str, str]:
+        origins = Origins()
+        return {name: Reach(data, name, origins, None).digest for name, data in self._data.items()}

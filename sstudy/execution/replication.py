@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from sstudy.definition.seeds import Seeder
-from sstudy.execution.fresh_start import FreshStart
 from sstudy.execution.messages import Task
 
 DEVICE_VARIABLE = "SSTUDY_DEVICE"
@@ -27,21 +26,16 @@ class Replicator:
         injected: Collection[str],
         seeder: Seeder,
         device: str = "cpu",
-        fresh_start: FreshStart | None = None,
     ) -> None:
         self.device = device
         self._function = function
         self._levels = levels
         self._injected = injected
         self._seeder = seeder
-        self._fresh_start = fresh_start
 
     def prepare(self, task: Task) -> Callable[[int], Any]:
         """Return the function of a replication's number, for the task's configuration."""
         arguments = dict([self._levels[position] for position in task.levels])
-        if fresh_start := self._fresh_start:
-            levels = [(f"a level of {factor}", level) for factor, level in arguments.items()]
-            fresh_start.follow([("an object that the study uses", self._function), *levels])
         if "device" in self._injected:
             arguments["device"] = self.device
         takes_rng = "rng" in self._injected
@@ -49,9 +43,6 @@ class Replicator:
         filters, errors = list(warnings.filters), np.geterr()
 
         def replicate(replication: int) -> Any:
-            # Not at the end of the last replication, whose outputs may be among those objects.
-            if fresh_start:
-                fresh_start.restore()
             entropy = seed(stream, replication)
             if takes_rng:
                 arguments["rng"] = np.random.Generator(np.random.PCG64(entropy))

@@ -10,11 +10,9 @@ import traceback
 import warnings
 from multiprocessing.connection import Connection
 
-from sstudy.definition.origins import Origins
 from sstudy.definition.seeds import seeding
 from sstudy.errors import StudyError, WorkerError
 from sstudy.execution.batches import LIMIT, BatchRunner
-from sstudy.execution.fresh_start import FreshStart
 from sstudy.execution.messages import Report
 from sstudy.execution.parcel import Parcel, unpack
 from sstudy.execution.replication import DEVICE_VARIABLE, Replicator
@@ -59,11 +57,9 @@ def _serve(connection: Connection, cursor: memoryview) -> None:
             os._exit(1)
         connection.send(report)
 
-    fresh_start = FreshStart(constants, Origins(parcel.own_packages))
-    device = os.environ[DEVICE_VARIABLE]
     with seeding() as seeder:
         runner = BatchRunner(
-            Replicator(function, levels, parcel.injected, seeder, device, fresh_start),
+            Replicator(function, levels, parcel.injected, seeder, os.environ[DEVICE_VARIABLE]),
             Encoder(parcel.factors, parcel.required_outputs),
             cursor,
             send,

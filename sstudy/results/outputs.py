@@ -76,4 +76,6 @@ def pvalues(data: StudyData, output: str) -> np.ndarray:
             f"P-values must lie between 0 and 1; {np.count_nonzero(outside):,} values of "
             f"{output!r} do not, such as {values[outside][0]:g}."
         )
-    return values
+    # In float32, 0.05 is 0.0500000007, which a test at 5% would not reject.
+    decimals = values.round(6)
+    return np.where(decimals.astype(np.float32) == values, decimals, values)

@@ -38,6 +38,13 @@ def test_a_rate_has_wilsons_interval_and_rejects_at_alpha(results_of, n_rejected
     assert row["mcse"] > 0
 
 
+@pytest.mark.parametrize("alpha", [0.001, 0.01, 0.05, 0.1])
+def test_a_float32_pvalue_equal_to_alpha_rejects(results_of, alpha):
+    pvalues = [float(np.float32(alpha)), np.nextafter(alpha, 1)]
+    rates = results_of({"a": pvalues}).rejection_rate("value", alpha=alpha)
+    assert rates["estimate"].tolist() == [0.5]
+
+
 def test_missing_replications_are_counted_each_way(results_of):
     results = results_of({"a": [0.01, 0.5, np.nan, np.inf], "b": [np.nan]}, replications=5)
     with pytest.warns(IncompleteWarning, match="3 not finite, 5 not run") as caught:
