@@ -75,7 +75,7 @@ class Study:
         return _results(database, plan_of(self.design, code, ids), self.design.grid.keys)
 
     def replay(self, replication: int, /, **factors: Any) -> Any:
-        """Run one replication in this process, where a debugger can follow it."""
+        """Run one replication in this process, on your own objects, for a debugger to follow."""
         from sstudy.execution.replay import replay
 
         return replay(self.design, replication, factors)

@@ -47,8 +47,8 @@ class Fingerprinter:
         self._importable: dict[tuple[str, str], Name] = {}
         self.reached: dict[str, Name] = {}
         """Every value that has been fingerprinted, by its description."""
-        self.variables: set[str] = set()
-        """The environment variables that those values' code may read."""
+        self.reaches: dict[str, Reach] = {}
+        """What each of those holds and uses."""
         self.files: dict[Path, str] = {}
         """The digest of each file in `depends_on`."""
 
@@ -74,9 +74,8 @@ class Fingerprinter:
             if reach.digest in digests.setdefault(description, set()):
                 continue
             digests[description].add(reach.digest)
-            self.reached[description] = name
+            self.reached[description], self.reaches[description] = name, reach
             imports |= reach.imports
-            self.variables |= reach.variables
             for used in [*reach.names, *reach.definitions]:
                 if not isinstance(used.value, ModuleType):
                     self._importable[used.module, used.name] = used

@@ -51,6 +51,9 @@ class Reach:
         """The user's functions and classes that another process would import by name."""
         self.variables: set[str] = set()
         """Texts that its code may look up in the environment."""
+        self.models: list[Any] = []
+        """The estimators and torch networks within it."""
+        self.uses_partial_fit = False
         self._description = description
         self._origins = origins
         self._file = file
@@ -156,6 +159,7 @@ class Reach:
                 if isinstance(namespace[name], ModuleType):
                     modules.append(namespace[name])
         attributes = {name for code in nested_code(function.__code__) for name in code.co_names}
+        self.uses_partial_fit |= "partial_fit" in attributes
         self._follow_modules(attributes, modules, whole=bool(attributes & _DYNAMIC_ACCESS))
 
     def _follow_modules(
@@ -237,6 +241,8 @@ class Reach:
             # A cache, a vectoriser or a compiler: its options count, its stored work does not.
             options = {k: v for k, v in attributes.items() if k[0] != "_" and type(v) is str}
             return cls, options, self._visit(value.__wrapped__)
+        if attributes and _is_model(value):
+            self.models.append(value)
         outer = self._inside_fitted_model
         self._inside_fitted_model |= "n_features_in_" in attributes
         state = [self._visit(piece) for piece in _pickled_state(value)]
@@ -271,6 +277,11 @@ def _public_home(value: Any) -> str:
     """Return the outermost package that offers `value`: numpy.ma's median is not numpy's."""
     packages = itertools.accumulate(value.__module__.split("."), "{}.{}".format)
     return next(home for home in packages if find_by_name(home, value.__qualname__) is value)
+
+
+def _is_model(value: Any) -> bool:
+    network = getattr(sys.modules.get("torch.nn"), "Module", ())
+    return isinstance(value, network) or hasattr(type(value), "get_params")
 
 
 def _is_dunder(name: str) -> bool:

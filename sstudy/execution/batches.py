@@ -16,6 +16,7 @@ POSITION, LIMIT = 0, 1
 BETWEEN_REPLICATIONS = -1
 
 _REPORT_SECONDS = 0.05
+_LONGEST_SILENCE = 1.0
 _MOST_OUTPUT_PER_BATCH = 32 * 2**20
 _MOST_WARNINGS = 20
 _LONGEST_MESSAGE = 2_000
@@ -47,10 +48,11 @@ class BatchRunner:
         self._n_modules = 0
         self._output_size = 0
         self._report_at = 0.0
+        self._interval = _REPORT_SECONDS
 
     def run(self, batch: Batch) -> None:
         self._report, self._output_size = Report(), 0
-        self._report_at = perf_counter() + _REPORT_SECONDS
+        self._report_at = perf_counter() + self._interval
         try:
             for task in batch:
                 if not self._run_task(task):
@@ -65,8 +67,11 @@ class BatchRunner:
         report.is_last = is_last
         if len(sys.modules) != self._n_modules:
             self._n_modules, report.versions = len(sys.modules), loaded_versions()
+        began = perf_counter()
         self._send(report)
-        self._report_at = perf_counter() + _REPORT_SECONDS
+        # Sending takes long where there are large shared data to check first.
+        self._interval = min(max(50 * (perf_counter() - began), _REPORT_SECONDS), _LONGEST_SILENCE)
+        self._report_at = perf_counter() + self._interval
 
     def note_warning(self, message: Warning | str, category: type[Warning], *_: object) -> None:
         text = storable(f"{category.__name__}: {message}", _LONGEST_MESSAGE)

@@ -2,60 +2,109 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from time import perf_counter
 from typing import Any
 
+import cloudpickle
 import numpy as np
+from xxhash import xxh3_128
 
 from sstudy.definition.origins import Origins, package_of
 from sstudy.definition.reach import Reach
 from sstudy.definition.seeds import is_generator, refuse_outside_generator
 from sstudy.errors import StudyError
 
-_SHARE_OF_TIME = 0.005
 _MOST_DEPTH = 4
 _PLAIN = {bool, int, float, str}
 
 
 def data_in(value: Any, depth: int = 0) -> Iterator[Any]:
-    """Yield the arrays, frames and plain lists in `value`.
+    """Yield the arrays, frames and plain lists in `value` that can be changed.
 
     Other objects may change: a model is refitted, and a dict may be a cache.
     """
-    is_library_array = package_of(type(value).__module__) in ("pandas", "torch")
-    is_array = isinstance(value, np.ndarray) or (is_library_array and hasattr(value, "__array__"))
-    if is_array or (type(value) is list and value and set(map(type, value)) <= _PLAIN):
+    if isinstance(value, np.ndarray):
+        if value.flags.writeable:
+            yield value
+    elif _is_library_array(value) or _is_plain_list(value):
         yield value
     elif type(value) in (list, tuple, dict) and depth < _MOST_DEPTH:
         for item in value.values() if type(value) is dict else value:
             yield from data_in(item, depth + 1)
 
 
+def learning_state(reach: Reach, uses_partial_fit: bool) -> Iterator[Any]:
+    """Yield what a second fit would start from: networks' weights, and models that resume."""
+    for model in reach.models:
+        if not hasattr(model, "get_params"):
+            yield from (weights for weights in model.parameters() if weights.requires_grad)
+        elif vars(model).get("warm_start") or (uses_partial_fit and hasattr(model, "partial_fit")):
+            yield model
+
+
 class Constants:
     """`modules` are those that the fingerprint covers by their text, without importing them."""
 
-    def __init__(self, values: Mapping[str, Any], modules: set[str]) -> None:
-        self._data = {name: [*data_in(value)] for name, value in values.items()}
-        self._digests = self._digest()
+    def __init__(
+        self,
+        data: Mapping[str, Any],
+        model_holders: Mapping[str, Any],
+        uses_partial_fit: bool,
+        modules: set[str],
+    ) -> None:
+        origins = Origins()
+        in_place = "changed {} in place"
+        watched = [
+            (in_place.format(name), part) for name, value in data.items() for part in data_in(value)
+        ]
+        watched += [
+            (f"trained a model that resumes from its last fit, in {name}", part)
+            for name, value in model_holders.items()
+            for part in learning_state(Reach(value, name, origins, None), uses_partial_fit)
+        ]
+        by_identity = {id(part): (change, part) for change, part in watched}
+        self._watched = [_Watched(*entry, origins) for entry in by_identity.values()]
         self._unseen = modules
-        self._next_look = 0.0
 
     def check(self) -> None:
-        """Raise StudyError. Large data are checked at first, and then only now and again."""
+        """Raise StudyError, so that no result since the last check is stored."""
         for module in self._unseen & sys.modules.keys():
             self._unseen.remove(module)
             for name, value in vars(sys.modules[module]).items():
                 if is_generator(value):
                     refuse_outside_generator(value, f"{module}.{name}")
-        if (began := perf_counter()) < self._next_look:
-            return
-        if changed := [name for name, now in self._digest().items() if now != self._digests[name]]:
-            raise StudyError(
-                f"A replication changed {', '.join(changed)} in place, so that results would "
-                "depend on what a worker ran before. Change a copy inside the function instead."
-            )
-        self._next_look = began + (perf_counter() - began) / _SHARE_OF_TIME
+        for watched in self._watched:
+            if watched.has_changed():
+                raise StudyError(
+                    f"A replication {watched.change}, so that results would depend on what a "
+                    "worker ran before. Use a copy (`copy.deepcopy`) inside the function instead."
+                )
 
-    def _digest(self) -> dict[str, str]:
-        origins = Origins()
-        return {name: Reach(data, name, origins, None).digest for name, data in self._data.items()}
+
+class _Watched:
+    def __init__(self, change: str, value: Any, origins: Origins) -> None:
+        self.change = change
+        self._value, self._origins = value, origins
+        self._digest, self._bytes = self._digest_now(), _hash_of_bytes(value)
+
+    def has_changed(self) -> bool:
+        """The bytes are quick to hash, but a library may rearrange them and keep the values."""
+        before, self._bytes = self._bytes, _hash_of_bytes(self._value)
+        return self._bytes != before and self._digest_now() != self._digest
+
+    def _digest_now(self) -> str:
+        return Reach(self._value, self.change, self._origins, None).digest
+
+
+def _hash_of_bytes(value: Any) -> bytes:
+    hashed = xxh3_128()
+    # With this callback, arrays are hashed where they lie.
+    hashed.update(cloudpickle.dumps(value, 5, lambda buffer: hashed.update(buffer.raw())))
+    return hashed.digest()
+
+
+def _is_library_array(value: Any) -> bool:
+    return package_of(type(value).__module__) in ("pandas", "torch") and hasattr(value, "__array__")
+
+
+def _is_plain_list(value: Any) -> bool:
+    return type(value) is list and bool(value) and set(map(type, value)) <= _PLAIN

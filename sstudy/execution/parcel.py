@@ -4,7 +4,7 @@ import linecache
 import pickle
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from sstudy.definition.reach import find_by_name
 from sstudy.definition.settings import apply_settings, changed_settings
 from sstudy.definition.syntax import source_of
 from sstudy.errors import WorkerError
-from sstudy.execution.constants import Constants, data_in
+from sstudy.execution.constants import Constants, data_in, learning_state
 from sstudy.execution.loading import RunWhileLoading, loading
 from sstudy.execution.pickling import pickle_study
 from sstudy.execution.surroundings import Surroundings
@@ -31,6 +31,9 @@ class Parcel:
     code: bytes
     """The function, the levels, its file's names, and by description the data among those."""
     imported_data: dict[str, tuple[str, str]]
+    model_holders: list[str]
+    """The descriptions of those that hold a model which would resume from its last fit."""
+    uses_partial_fit: bool
     checks: Checks
     own_packages: list[str]
     home: tuple[str, str]
@@ -53,13 +56,22 @@ def pack(design: Design, fingerprinter: Fingerprinter) -> Parcel:
     namespace = {
         n.name: n.value for n in fingerprinter.reached.values() if fingerprinter.is_at_home(n)
     }
-    data = {text: name for text, name in fingerprinter.reached.items() if _has_data(name.value)}
+    reaches = fingerprinter.reaches
+    uses_partial_fit = any(reach.uses_partial_fit for reach in reaches.values())
+    holders = {
+        text for text in reaches if _has_any(learning_state(reaches[text], uses_partial_fit))
+    }
+    data = {
+        text: name
+        for text, name in fingerprinter.reached.items()
+        if text in holders or _has_any(data_in(name.value))
+    }
     imported = {text: name[:2] for text, name in data.items() if fingerprinter.is_imported(name)}
     sent = {text: name.value for text, name in data.items() if text not in imported}
     sent |= {
         f"level {level.factor}={level.label!r}": level.value
         for level in design.grid.levels
-        if _has_data(level.value)
+        if _has_any(data_in(level.value))
     }
     return Parcel(
         release=_release(),
@@ -67,6 +79,8 @@ def pack(design: Design, fingerprinter: Fingerprinter) -> Parcel:
         surroundings=Surroundings.of(fingerprinter),
         code=pickle_study((design.function, levels, namespace, sent), fingerprinter),
         imported_data=imported,
+        model_holders=sorted(holders),
+        uses_partial_fit=uses_partial_fit,
         checks=fingerprinter.checks(),
         own_packages=fingerprinter.origins.own_packages,
         home=(filename, source_of(filename)),
@@ -114,11 +128,13 @@ def unpack(parcel: Parcel) -> tuple[Callable[..., Any], list[tuple[str, Any]], C
         innermost(function).__globals__.update(namespace)
     _show_every_warning(parcel.warning_filters)
     data |= {text: find_by_name(*name) for text, name in parcel.imported_data.items()}
-    return function, levels, Constants(data, {module for module, name in parcel.checks if not name})
+    holders = {text: data[text] for text in parcel.model_holders}
+    unread = {module for module, name in parcel.checks if not name}
+    return function, levels, Constants(data, holders, parcel.uses_partial_fit, unread)
 
 
-def _has_data(value: Any) -> bool:
-    return next(data_in(value), None) is not None
+def _has_any(found: Iterator[Any]) -> bool:
+    return next(found, None) is not None
 
 
 def _show_every_warning(runner_filters: list[tuple[Any, ...]]) -> None:

@@ -16,7 +16,8 @@ from sstudy.definition.origins import locate, package_of
 from sstudy.definition.reach import find_by_name
 from sstudy.definition.seeds import global_generators
 from sstudy.errors import StudyError
-from sstudy.execution.holdings import CACHED_FUNCTION
+
+_CACHED_FUNCTION = type(functools.cache(len))
 
 
 def pickle_study(value: object, fingerprinter: Fingerprinter) -> bytes:
@@ -78,7 +79,7 @@ class _Pickler(cloudpickle.Pickler):
             )
         if (name := self.singletons.get(id(value))) is not None:
             return resolve_name, (name,)
-        if type(value) is CACHED_FUNCTION and _is_by_value(value):
+        if type(value) is _CACHED_FUNCTION and _is_by_value(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
         # Before Python 3.12 it holds a lock.
         if type(value) is functools.cached_property:

@@ -26,8 +26,8 @@ class Surroundings:
     @classmethod
     def of(cls, fingerprinter: Fingerprinter) -> Self:
         environment = public_environment()
-        named = fingerprinter.variables & environment.keys()
-        variables = {name: environment[name] for name in named}
+        named = {name for reach in fingerprinter.reaches.values() for name in reach.variables}
+        variables = {name: environment[name] for name in named & environment.keys()}
         return cls(folder=os.getcwd(), variables=variables, files=fingerprinter.files)
 
     def enter(self) -> None:
