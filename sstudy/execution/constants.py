@@ -24,7 +24,8 @@ def data_in(value: Any, depth: int = 0) -> Iterator[Any]:
     """
     if isinstance(value, np.ndarray):
         if value.flags.writeable:
-            yield value
+            # Pickling would copy a memory map whole.
+            yield np.asarray(value) if isinstance(value, np.memmap) else value
     elif _is_library_array(value) or _is_plain_list(value):
         yield value
     elif type(value) in (list, tuple, dict) and depth < _MOST_DEPTH:
