@@ -3,7 +3,7 @@
     python benchmarks/networks.py [step] [test] [gcit] [power] [--device cuda]
 
 Times are CPU time on one thread, or wall time on a GPU. `power` compares the compact and the
-published network on the same data sets; the published one takes hours without a GPU.
+published network on the same data sets; the published one takes over an hour on one core.
 """
 
 import argparse
@@ -155,7 +155,7 @@ def power(device: str) -> None:
     study = sstudy.Study(
         network_pvalue,
         grid=[{"distribution": [number], "b": [b], "test": tests} for number, b in cases],
-        replications=60,
+        replications=30,
         paired="test",
         gpus=0 if device == "cpu" else 0.125,
     )
