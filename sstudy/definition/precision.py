@@ -48,13 +48,18 @@ class Rate:
             raise StudyError(f"`alpha` must lie between 0 and 1; got {self.alpha!r}.")
 
     def error(self, values: Sequence[float]) -> float:
-        widened = float(np.float32(self.alpha))
-        n = len(values)
-        rejections = sum(value <= self.alpha or value == widened for value in values)
+        pvalues = without_float32_error(np.array(values, dtype=float))
+        n, rejections = len(values), int(np.count_nonzero(pvalues <= self.alpha))
         return math.sqrt(rejections * (n - rejections) / n + _Z_95**2 / 4) / (n + _Z_95**2)
 
 
 Precision = Mapping[str, Rate | Mean]
+
+
+def without_float32_error(pvalues: np.ndarray) -> np.ndarray:
+    """In float32, 0.05 is 0.0500000007, which a test at 5% would not reject."""
+    decimals = pvalues.round(6)
+    return np.where(decimals.astype(np.float32) == pvalues, decimals, pvalues)
 
 
 def checkpoints(precision: Precision) -> Iterator[int]:

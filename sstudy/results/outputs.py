@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from sstudy.definition.precision import without_float32_error
 from sstudy.errors import StudyError
 from sstudy.results.messages import unknown
 from sstudy.study_data import StudyData
@@ -76,6 +77,4 @@ def pvalues(data: StudyData, output: str) -> np.ndarray:
             f"P-values must lie between 0 and 1; {np.count_nonzero(outside):,} values of "
             f"{output!r} do not, such as {values[outside][0]:g}."
         )
-    # In float32, 0.05 is 0.0500000007, which a test at 5% would not reject.
-    decimals = values.round(6)
-    return np.where(decimals.astype(np.float32) == values, decimals, values)
+    return without_float32_error(values)
