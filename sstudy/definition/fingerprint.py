@@ -47,8 +47,6 @@ class Fingerprinter:
         self._importable: dict[tuple[str, str], Name] = {}
         self.reached: dict[str, Name] = {}
         """Every value that has been fingerprinted, by its description."""
-        self.reaches: dict[str, Reach] = {}
-        """What each of those holds and uses."""
         self.files: dict[Path, str] = {}
         """The digest of each file in `depends_on`."""
 
@@ -74,7 +72,7 @@ class Fingerprinter:
             if reach.digest in digests.setdefault(description, set()):
                 continue
             digests[description].add(reach.digest)
-            self.reached[description], self.reaches[description] = name, reach
+            self.reached[description] = name
             imports |= reach.imports
             for used in [*reach.names, *reach.definitions]:
                 if not isinstance(used.value, ModuleType):
@@ -82,6 +80,10 @@ class Fingerprinter:
             waiting += [(self._describe(used), used) for used in reach.names]
         parts = {description: digest_of(sorted(found)) for description, found in digests.items()}
         return parts | self._imported_parts(imports)
+
+    def reaches(self) -> dict[str, Reach]:
+        """Return what each fingerprinted value holds and uses, by its description."""
+        return {text: self._reach(name, text) for text, name in self.reached.items()}
 
     def checks(self) -> Checks:
         """Return what a worker must find in the modules that it imports for itself."""

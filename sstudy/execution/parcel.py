@@ -56,7 +56,7 @@ def pack(design: Design, fingerprinter: Fingerprinter) -> Parcel:
     namespace = {
         n.name: n.value for n in fingerprinter.reached.values() if fingerprinter.is_at_home(n)
     }
-    reaches = fingerprinter.reaches
+    reaches = fingerprinter.reaches()
     uses_partial_fit = any(reach.uses_partial_fit for reach in reaches.values())
     holders = {
         text for text in reaches if _has_any(learning_state(reaches[text], uses_partial_fit))

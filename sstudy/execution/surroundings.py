@@ -26,7 +26,7 @@ class Surroundings:
     @classmethod
     def of(cls, fingerprinter: Fingerprinter) -> Self:
         environment = public_environment()
-        named = {name for reach in fingerprinter.reaches.values() for name in reach.variables}
+        named = {name for reach in fingerprinter.reaches().values() for name in reach.variables}
         variables = {name: environment[name] for name in named & environment.keys()}
         return cls(folder=os.getcwd(), variables=variables, files=fingerprinter.files)
 
