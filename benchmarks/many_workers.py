@@ -10,9 +10,9 @@ import time
 from collections.abc import Iterator
 
 import sstudy
-from sstudy.execution.launch import Launch, RunOptions
+from sstudy.execution.backends.placement import Node, Placement
 from sstudy.execution.messages import Batch, Report, size_of
-from sstudy.execution.placement import Node, Placement
+from sstudy.execution.run import Launch, RunOptions
 from sstudy.store.records import Span
 from sstudy.store.schema import open_store
 

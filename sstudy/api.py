@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sstudy.definition.design import Design, Options
+from sstudy.definition.script import stop_if_loading
 from sstudy.errors import IncompleteWarning, OutputError, StudyError, suggestion
-from sstudy.execution.launch import Launch, Outcome, RunOptions, plan_of, registration_of
-from sstudy.execution.loading import stop_if_loading
+from sstudy.execution.run import Launch, Outcome, RunOptions, plan_of, registration_of
+from sstudy.fingerprint.code import code_of
 from sstudy.results import Results
 from sstudy.store.address import Location
 from sstudy.store.configurations import OnChange
@@ -22,7 +23,7 @@ from sstudy.study_data import StudyData
 if TYPE_CHECKING:
     import pandas as pd
 
-    from sstudy.execution.estimate import Estimate
+    from sstudy.tools.estimate import Estimate
 
 
 class Study:
@@ -69,20 +70,20 @@ class Study:
 
     def results(self, db: Location = None, *, on_change: OnChange = "refuse") -> Results:
         """Return what is stored of this grid, without running or writing anything."""
-        code = self.design.code()
+        code = code_of(self.design)
         with open_store(db) as database:
             ids = registration_of(database, self.design, code).look_up(on_change)
         return _results(database, plan_of(self.design, code, ids), self.design.grid.keys)
 
     def replay(self, replication: int, /, **factors: Any) -> Any:
         """Run one replication in this process, on your own objects, for a debugger to follow."""
-        from sstudy.execution.replay import replay
+        from sstudy.tools.replay import replay
 
         return replay(self.design, replication, factors)
 
     def verify(self, db: Location = None, *, sample: int = 100, **options: Any) -> "pd.DataFrame":
         """Run a random sample of stored replications again; return the outputs that differ."""
-        from sstudy.execution.verify import verify
+        from sstudy.tools.verify import verify
 
         stop_if_loading(self, db)
         launch = Launch(self.design, _checked(RunOptions, options, "`verify`"))
@@ -91,7 +92,7 @@ class Study:
 
     def estimate(self, db: Location = None, **options: Any) -> "Estimate":
         """Run a short pilot, which is kept, and predict the CPU and GPU hours of the rest."""
-        from sstudy.execution.estimate import estimate
+        from sstudy.tools.estimate import estimate
 
         stop_if_loading(self, db)
         with open_store(db, create=True) as database:

@@ -16,13 +16,13 @@ from sstudy.definition.design import whole_number
 from sstudy.definition.grid import require_at_most
 from sstudy.definition.seeds import seeding, stream_of
 from sstudy.errors import StoreError, StudyError
-from sstudy.execution.inline import InlineExecutor
+from sstudy.execution.backends.inline import InlineExecutor
 from sstudy.execution.messages import Task
 from sstudy.execution.progress import Progress
-from sstudy.execution.replication import Replicator
 from sstudy.execution.runner import Job, Runner
 from sstudy.execution.schedule import Schedule, Work
 from sstudy.execution.signals import raise_for
+from sstudy.execution.worker.replication import Replicator
 from sstudy.store.claims import locked_ledgers
 from sstudy.store.configurations import Stored, add_configurations, configuration_id
 from sstudy.store.database import Database

@@ -20,8 +20,8 @@ from sstudy.cli.options import (
     ray_option,
     workers_option,
 )
+from sstudy.definition.script import load_file
 from sstudy.errors import StudyError, suggestion
-from sstudy.execution.loading import load_file
 
 if TYPE_CHECKING:
     from sstudy import Study
@@ -44,7 +44,7 @@ def run(target: str, db: str | None, estimate: bool, **given: Any) -> None:
 
     Exits with 1 if replications failed or remain.
     """
-    from sstudy.execution.launch import Launch, RunOptions
+    from sstudy.execution.run import Launch, RunOptions
     from sstudy.store.schema import open_store
 
     options = {name: value for name, value in given.items() if value is not None}

@@ -1,5 +1,7 @@
 """A study's options, checked and worked out for every configuration."""
 
+import functools
+import inspect
 import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
@@ -8,12 +10,10 @@ from functools import cached_property
 from inspect import Parameter, signature
 from typing import Any
 
-from sstudy.definition.fingerprint import Fingerprinter, Parts, fingerprint_of, innermost
 from sstudy.definition.grid import INJECTED, Configuration, Grid, GridSpec
 from sstudy.definition.labels import describe
 from sstudy.definition.precision import Mean, Precision, Rate
 from sstudy.definition.seeds import stream_of
-from sstudy.definition.settings import changed_settings
 from sstudy.errors import StudyError, suggestion
 
 MAX_REPLICATIONS = 10**12
@@ -77,15 +77,6 @@ class Options:
     give_up_after: int = 20
 
 
-@dataclass(frozen=True)
-class Code:
-    """The fingerprint of each configuration, and the parts behind each distinct fingerprint."""
-
-    fingerprints: list[str]
-    parts: dict[str, Parts]
-    fingerprinter: Fingerprinter
-
-
 class Design:
     """Everything that the runner needs to know of a study. Lists follow `grid.configurations`."""
 
@@ -125,31 +116,6 @@ class Design:
     def _paired_levels(self) -> set[int]:
         return {at for at, level in enumerate(self.grid.levels) if level.factor in self.paired}
 
-    def code(self) -> Code:
-        """Fingerprint the code as it is now; a notebook may have redefined a helper."""
-        depends_on = self.options.depends_on
-        if not isinstance(depends_on, list | tuple):
-            depends_on = [depends_on]
-        fingerprinter = Fingerprinter(self.function, list(depends_on))
-        shared = fingerprinter.shared_parts()
-        shared |= {"the seed": str(self.seed), "the paired factors": repr(self.paired)}
-        shared |= {"'s ".join(key): repr(value) for key, value in changed_settings().items()}
-        of_level = {
-            at: fingerprinter.parts_of({f"level {level.factor}={level.label!r}": level.value})
-            for at, level in enumerate(self.grid.levels)
-            if level.is_object
-        }
-        of_objects: dict[Configuration, str] = {}
-        code = Code([], {}, fingerprinter)
-        for configuration in self.grid.configurations:
-            objects = tuple([at for at in configuration if at in of_level])
-            if objects not in of_objects:
-                parts = shared | {k: v for at in objects for k, v in of_level[at].items()}
-                of_objects[objects] = fingerprint_of(parts)
-                code.parts[of_objects[objects]] = parts
-            code.fingerprints.append(of_objects[objects])
-        return code
-
     def _each(self, option: str, check: Callable[[Any], Any]) -> list[Any]:
         given = getattr(self.options, option)
         if not callable(given):
@@ -162,6 +128,12 @@ class Design:
                 labels = describe(self.grid.labels(configuration))
                 raise StudyError(f"For {labels}: {error}") from None
         return values
+
+
+def innermost(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return the function under any decorators and partial applications."""
+    function = inspect.unwrap(function)
+    return innermost(function.func) if isinstance(function, functools.partial) else function
 
 
 def whole_number(value: Any, option: str, *, least: int = 1, most: float = 10**12) -> int:

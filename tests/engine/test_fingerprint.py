@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import sstudy
+from sstudy.fingerprint.code import code_of
 from support.studies import load_file
 
 STUDY = '''
@@ -123,15 +124,15 @@ def test_an_edit_is_refused_by_name(project, load, file, old, new, named):
     ],
 )
 def test_an_edit_that_changes_no_result_keeps_the_fingerprint(project, load, file, old, new):
-    before = load().design.code().fingerprints
+    before = code_of(load().design).fingerprints
     project.edit(file, old, new)
-    assert load().design.code().fingerprints[:2] == before
+    assert code_of(load().design).fingerprints[:2] == before
 
 
 def test_moving_the_folder_keeps_the_fingerprint(project, load, tmp_path_factory):
-    before = load().design.code().fingerprints
+    before = code_of(load().design).fingerprints
     moved = shutil.copytree(project.folder, tmp_path_factory.mktemp("elsewhere") / "moved")
-    assert load(moved).design.code().fingerprints == before
+    assert code_of(load(moved).design).fingerprints == before
 
 
 def test_a_neighbour_edited_after_its_import_is_not_run_under_the_old_fingerprint(project, load):
@@ -144,7 +145,7 @@ def test_a_neighbour_edited_after_its_import_is_not_run_under_the_old_fingerprin
 def fingerprint(level=None, **options):
     grid = {"f": {"label": level}}
     study = sstudy.Study(lambda f: {}, name="s", grid=grid, replications=1, **options)
-    return study.design.code().fingerprints
+    return code_of(study.design).fingerprints
 
 
 def test_library_functions_of_one_name_are_told_apart():

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 import sstudy
-from sstudy.execution.placement import Node, place
+from sstudy.execution.backends.placement import Node, place
 
 
 def test_gpu_and_cpu_workers_together_fill_the_nodes():

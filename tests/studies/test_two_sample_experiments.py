@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import sstudy
+from sstudy.fingerprint.code import code_of
 from sstudy_studies.experiments import two_sample_benchmark as benchmark
 from sstudy_studies.experiments import vae_images, vae_simulations
 from sstudy_studies.generators import two_sample as generators
@@ -88,7 +89,7 @@ def test_a_configuration_has_the_same_code_at_every_scale(experiment):
     for scale in ("smoke", "laptop", "full"):
         design = experiment.study(scale, {}).design
         keys = map(design.grid.key, design.grid.configurations)
-        fingerprints.append(dict(zip(keys, design.code().fingerprints, strict=True)))
+        fingerprints.append(dict(zip(keys, code_of(design).fingerprints, strict=True)))
     for one, other in itertools.combinations(fingerprints, 2):
         assert all(one[key] == other[key] for key in one.keys() & other.keys())
         assert not any("published" in key for key in one.keys() & other.keys())

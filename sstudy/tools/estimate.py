@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sstudy.definition.design import Design
 from sstudy.errors import StudyError
-from sstudy.execution.launch import Launch, RunOptions
+from sstudy.execution.run import Launch, RunOptions
 from sstudy.store.database import Database
 from sstudy.store.outcomes import FAILURES, RESULTS, count_below, result_pages
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from sstudy.errors import OutputError
 from sstudy.execution.messages import Batch, Report, Task
-from sstudy.execution.replication import Replicator
+from sstudy.execution.worker.replication import Replicator
 from sstudy.store.records import Failure, Span
 
 # The cursor is shared with the supervisor: the worker writes its position, and obeys the limit.

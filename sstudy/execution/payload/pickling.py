@@ -11,11 +11,11 @@ from typing import Any
 
 import cloudpickle
 
-from sstudy.definition.fingerprint import Fingerprinter
-from sstudy.definition.origins import locate, package_of
-from sstudy.definition.reach import find_by_name
 from sstudy.definition.seeds import global_generators
 from sstudy.errors import StudyError
+from sstudy.fingerprint.origins import locate, package_of
+from sstudy.fingerprint.parts import Fingerprinter
+from sstudy.fingerprint.values import find_by_name
 
 _CACHED_FUNCTION = type(functools.cache(len))
 

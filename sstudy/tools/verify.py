@@ -10,9 +10,9 @@ import pandas as pd
 
 from sstudy.definition.design import whole_number
 from sstudy.errors import StoreError
-from sstudy.execution.launch import Launch, plan_of, registration_of
 from sstudy.execution.messages import Task
 from sstudy.execution.progress import Progress
+from sstudy.execution.run import Launch, plan_of, registration_of
 from sstudy.store.database import Database
 from sstudy.store.outcomes import RESULTS, count_below, nth_result, stored_outputs
 from sstudy.store.records import Span

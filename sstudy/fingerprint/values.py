@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sstudy.definition.origins import Origins, imported_names, locate, package_of
 from sstudy.definition.seeds import is_generator, refuse_outside_generator
-from sstudy.definition.syntax import code_digest, digest_of, nested_code, source_of
+from sstudy.fingerprint.origins import Origins, imported_names, locate, package_of
+from sstudy.fingerprint.syntax import code_digest, digest_of, nested_code, source_of
 
 _PLAIN = frozenset({type(None), bool, int, float, complex, bytes, range, type(...)})
 _INCIDENTAL_STATE = frozenset({"__doc__", "_sklearn_version"})

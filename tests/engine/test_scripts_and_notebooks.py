@@ -9,7 +9,7 @@ import nbclient
 import nbformat
 import pytest
 
-from sstudy.execution.local import allotted_cores
+from sstudy.execution.backends.local import allotted_cores
 from support.project import wait_until
 from support.studies import write_random_study
 
@@ -97,7 +97,7 @@ def test_workers_follow_the_slurm_allotment(monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="no affinity")
 def test_workers_follow_the_affinity(project):
-    code = "from sstudy.execution.local import allotted_cores; print(allotted_cores())"
+    code = "from sstudy.execution.backends.local import allotted_cores; print(allotted_cores())"
     one_core = [min(os.sched_getaffinity(0))]
     assert project.python("-c", code, preexec_fn=lambda: os.sched_setaffinity(0, one_core)) == "1\n"
 

@@ -13,10 +13,10 @@ from sstudy.definition.design import Design, whole_number
 from sstudy.definition.labels import canonical, describe, to_json
 from sstudy.definition.seeds import seeding
 from sstudy.errors import StudyError, suggestion
-from sstudy.execution.local import visible_gpus
+from sstudy.execution.backends.local import visible_gpus
 from sstudy.execution.messages import Task
-from sstudy.execution.replication import DEVICE_VARIABLE, Replicator, device_for
-from sstudy.execution.supervisor import thread_limits
+from sstudy.execution.worker.replication import DEVICE_VARIABLE, Replicator, device_for
+from sstudy.execution.worker.supervisor import thread_limits
 
 
 def replay(design: Design, replication: int, factors: Mapping[str, Any]) -> Any:

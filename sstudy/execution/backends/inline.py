@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sstudy.execution.batches import LIMIT, BatchRunner
 from sstudy.execution.messages import Batch, Report, between, size_of
-from sstudy.execution.replication import Replicator
 from sstudy.execution.schedule import BATCH_SECONDS
+from sstudy.execution.worker.batch import LIMIT, BatchRunner
+from sstudy.execution.worker.replication import Replicator
 
 
 class InlineExecutor:

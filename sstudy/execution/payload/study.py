@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 import sstudy
-from sstudy.definition.design import Design
-from sstudy.definition.fingerprint import Checks, Fingerprinter, failed_checks, innermost
-from sstudy.definition.reach import find_by_name
-from sstudy.definition.settings import apply_settings, changed_settings
-from sstudy.definition.syntax import source_of
+from sstudy.definition.design import Design, innermost
+from sstudy.definition.script import RunWhileLoading, loading
 from sstudy.errors import WorkerError
-from sstudy.execution.constants import Constants, data_in, learning_state
-from sstudy.execution.loading import RunWhileLoading, loading
-from sstudy.execution.pickling import pickle_study
-from sstudy.execution.surroundings import Surroundings
+from sstudy.execution.payload.environment import Surroundings
+from sstudy.execution.payload.pickling import pickle_study
+from sstudy.execution.worker.shared_state import Constants, data_in, learning_state
+from sstudy.fingerprint.parts import Checks, Fingerprinter, failed_checks
+from sstudy.fingerprint.settings import apply_settings, changed_settings
+from sstudy.fingerprint.syntax import source_of
+from sstudy.fingerprint.values import find_by_name
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,10 +12,10 @@ from multiprocessing.connection import Connection
 
 from sstudy.definition.seeds import seeding
 from sstudy.errors import StudyError, WorkerError
-from sstudy.execution.batches import LIMIT, BatchRunner
 from sstudy.execution.messages import Report
-from sstudy.execution.parcel import Parcel, unpack
-from sstudy.execution.replication import DEVICE_VARIABLE, Replicator
+from sstudy.execution.payload.study import Parcel, unpack
+from sstudy.execution.worker.batch import LIMIT, BatchRunner
+from sstudy.execution.worker.replication import DEVICE_VARIABLE, Replicator
 from sstudy.store.values import Encoder
 
 CURSOR_BYTES = 16

@@ -8,10 +8,10 @@ import cloudpickle
 import numpy as np
 from xxhash import xxh3_128
 
-from sstudy.definition.origins import Origins, package_of
-from sstudy.definition.reach import Reach
 from sstudy.definition.seeds import is_generator, refuse_outside_generator
 from sstudy.errors import StudyError
+from sstudy.fingerprint.origins import Origins, package_of
+from sstudy.fingerprint.values import Reach
 
 _MOST_DEPTH = 4
 _PLAIN = {bool, int, float, str}

@@ -1,8 +1,6 @@
 """What decides a configuration's results: its code, constants, objects, seed and pairing."""
 
-import functools
 import hashlib
-import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,22 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from sstudy.definition.origins import Origins, imports_in, locate, package_of
-from sstudy.definition.reach import Name, Reach, closure_of, find_by_name
-from sstudy.definition.syntax import digest_of, module_digest, parse, source_of
+from sstudy.definition.design import innermost
 from sstudy.errors import StudyError
+from sstudy.fingerprint.origins import Origins, imports_in, locate, package_of
+from sstudy.fingerprint.syntax import digest_of, module_digest, parse, source_of
+from sstudy.fingerprint.values import Name, Reach, closure_of, find_by_name
 
 Parts = dict[str, str]
 """A digest for each thing that a user could edit, under the name they know it by."""
 
 Checks = dict[tuple[str, str], str]
 """The digests that (module, name) must have after a fresh import; name "" is the whole file."""
-
-
-def innermost(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Return the function under any decorators and partial applications."""
-    function = inspect.unwrap(function)
-    return innermost(function.func) if isinstance(function, functools.partial) else function
 
 
 class Fingerprinter:

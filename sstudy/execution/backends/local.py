@@ -6,10 +6,10 @@ import subprocess
 from functools import cached_property
 from itertools import takewhile
 
-from sstudy.execution.parcel import Parcel
-from sstudy.execution.placement import Node, Placement
-from sstudy.execution.replication import device_for
-from sstudy.execution.supervisor import WorkerProcess
+from sstudy.execution.backends.placement import Node, Placement
+from sstudy.execution.payload.study import Parcel
+from sstudy.execution.worker.replication import device_for
+from sstudy.execution.worker.supervisor import WorkerProcess
 
 
 class LocalCluster:

@@ -8,18 +8,19 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from sstudy.definition.design import Code, Design, seconds, whole_number
+from sstudy.definition.design import Design, seconds, whole_number
 from sstudy.errors import StudyError, require_extra
-from sstudy.execution.local import LocalCluster
+from sstudy.execution.backends.local import LocalCluster
+from sstudy.execution.backends.placement import can_host
+from sstudy.execution.backends.pool import Cluster, Pool
 from sstudy.execution.messages import Task
-from sstudy.execution.parcel import pack
-from sstudy.execution.placement import can_host
-from sstudy.execution.pool import Cluster, Pool
+from sstudy.execution.payload.sources import gather_sources
+from sstudy.execution.payload.study import pack
 from sstudy.execution.progress import Progress
 from sstudy.execution.runner import Job, Runner
 from sstudy.execution.schedule import Schedule, Work
 from sstudy.execution.signals import raise_for
-from sstudy.execution.sources import gather_sources
+from sstudy.fingerprint.code import Code, code_of
 from sstudy.store.claims import repair_ledgers
 from sstudy.store.configurations import OnChange, Registration
 from sstudy.store.database import Database
@@ -111,7 +112,7 @@ class Launch:
         self._window = _shard_window(design, options.shard)
         if options.progress and (count := len(design.replications)) > _QUICKLY_PREPARED:
             Progress(design.name, is_shown=True).tell(f"preparing {count:,} configurations")
-        self.code = design.code()
+        self.code = code_of(design)
         self.cluster = _cluster(design, self.code, options)
 
     def seconds(self) -> float:
@@ -233,8 +234,8 @@ def _cluster(design: Design, code: Code, options: RunOptions) -> Cluster:
     if options.ray is None:
         return LocalCluster(parcel, options.workers, needs_gpus=any(design.gpus))
     require_extra("ray", "ray")
-    from sstudy.execution.ray_cluster import RayCluster
-    from sstudy.execution.ray_connection import connect
+    from sstudy.execution.backends.ray_cluster import RayCluster
+    from sstudy.execution.backends.ray_connection import connect
 
     connect(options.ray)
     return RayCluster(parcel, gather_sources(code.fingerprinter))

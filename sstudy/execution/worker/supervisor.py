@@ -13,12 +13,12 @@ from pathlib import Path
 
 import sstudy
 from sstudy.errors import WorkerError
-from sstudy.execution.batches import BETWEEN_REPLICATIONS, LIMIT, POSITION, storable
 from sstudy.execution.messages import Batch, Report, Task, between, size_of
-from sstudy.execution.parcel import Parcel
-from sstudy.execution.replication import DEVICE_VARIABLE
-from sstudy.execution.surroundings import public_environment
-from sstudy.execution.worker import CURSOR_BYTES, DUMP_STACK
+from sstudy.execution.payload.environment import public_environment
+from sstudy.execution.payload.study import Parcel
+from sstudy.execution.worker.batch import BETWEEN_REPLICATIONS, LIMIT, POSITION, storable
+from sstudy.execution.worker.main import CURSOR_BYTES, DUMP_STACK
+from sstudy.execution.worker.replication import DEVICE_VARIABLE
 from sstudy.store.records import Failure, Span
 
 _TICK_SECONDS = 0.05
@@ -40,7 +40,7 @@ _THREAD_VARIABLES = (
 )
 _PROGRAM = (
     f"import sys; sys.path.append({str(Path(sstudy.__file__).parents[1])!r}); "
-    "from sstudy.execution.worker import main; main()"
+    "from sstudy.execution.worker.main import main; main()"
 )
 
 

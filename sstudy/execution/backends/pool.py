@@ -10,8 +10,8 @@ from threading import Thread
 from typing import Protocol
 
 from sstudy.errors import WorkerError
+from sstudy.execution.backends.placement import Node, Placement, can_host, place
 from sstudy.execution.messages import Batch, Report
-from sstudy.execution.placement import Node, Placement, can_host, place
 
 _IDLE_SECONDS = 60
 _CLOSING_SECONDS = 0.8

@@ -13,13 +13,13 @@ from ray.exceptions import ActorDiedError, OutOfMemoryError, RayError, RayTaskEr
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from sstudy.errors import WorkerError
+from sstudy.execution.backends.placement import Node, Placement
+from sstudy.execution.backends.pool import WorkerLost
 from sstudy.execution.messages import Batch, Report, between, size_of
-from sstudy.execution.parcel import Parcel
-from sstudy.execution.placement import Node, Placement
-from sstudy.execution.pool import WorkerLost
-from sstudy.execution.replication import device_for
-from sstudy.execution.sources import Sources, install_sources
-from sstudy.execution.supervisor import WorkerProcess
+from sstudy.execution.payload.sources import Sources, install_sources
+from sstudy.execution.payload.study import Parcel
+from sstudy.execution.worker.replication import device_for
+from sstudy.execution.worker.supervisor import WorkerProcess
 from sstudy.store.records import Failure, Span
 
 _PLACEMENT_SECONDS = 60

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from sstudy.definition.fingerprint import Fingerprinter
-from sstudy.definition.origins import is_installed, locate, places_of
 from sstudy.errors import StudyError
+from sstudy.fingerprint.origins import is_installed, locate, places_of
+from sstudy.fingerprint.parts import Fingerprinter
 
 MAX_SOURCE_BYTES = 100 * 2**20
 

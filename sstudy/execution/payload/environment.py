@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from sstudy.definition.fingerprint import Fingerprinter, changed_files
 from sstudy.errors import WorkerError
+from sstudy.fingerprint.parts import Fingerprinter, changed_files
 
 _CREDENTIALS = ("SSTUDY_DB", "PGPASSWORD", "MYSQL_PWD")
 

@@ -1,0 +1,1 @@
+"""Where workers run: this machine, a Ray cluster or the calling thread. Runs in the runner."""
