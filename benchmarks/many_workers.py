@@ -13,7 +13,7 @@ import sstudy
 from sstudy.execution.backends.placement import Node, Placement
 from sstudy.execution.messages import Batch, Report, size_of
 from sstudy.execution.run import Launch, RunOptions
-from sstudy.store.records import Span
+from sstudy.store.records import TaskResult
 from sstudy.store.schema import open_store
 
 SECONDS, WARM_UP_SECONDS = 12, 4
@@ -39,11 +39,11 @@ class SimulatedCluster:
         now, seconds = time.monotonic(), size_of(batch) * self._cost
         self.busy.append((now, now + seconds))
         time.sleep(seconds)
-        yield Report([self._span(*task[:3]) for task in batch], is_last=True)
+        yield Report([self._result(*task[:3]) for task in batch], is_last=True)
 
-    def _span(self, configuration: int, start: int, stop: int) -> Span:
+    def _result(self, configuration: int, start: int, stop: int) -> TaskResult:
         results = [(number, self._cost, '{"value":0.5}') for number in range(start, stop)]
-        return Span(configuration, start, stop, "cpu", self._cost * len(results), results)
+        return TaskResult(configuration, start, stop, "cpu", self._cost * len(results), results)
 
     def start(self) -> None: ...
     def interrupt(self) -> None: ...

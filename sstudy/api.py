@@ -23,7 +23,7 @@ from sstudy.study_data import StudyData
 if TYPE_CHECKING:
     import pandas as pd
 
-    from sstudy.tools.estimate import Estimate
+    from sstudy.tools.estimate import CostEstimate
 
 
 class Study:
@@ -90,7 +90,7 @@ class Study:
         with open_store(db) as database:
             return verify(launch, database, sample)
 
-    def estimate(self, db: Location = None, **options: Any) -> "Estimate":
+    def estimate(self, db: Location = None, **options: Any) -> "CostEstimate":
         """Run a short pilot, which is kept, and predict the CPU and GPU hours of the rest."""
         from sstudy.tools.estimate import estimate
 

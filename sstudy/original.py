@@ -20,14 +20,14 @@ from sstudy.execution.backends.inline import InlineExecutor
 from sstudy.execution.messages import Task
 from sstudy.execution.progress import Progress
 from sstudy.execution.runner import Job, Runner
-from sstudy.execution.schedule import Schedule, Work
+from sstudy.execution.schedule import ConfigurationState, Schedule
 from sstudy.execution.signals import raise_for
 from sstudy.execution.worker.replication import Replicator
 from sstudy.store.claims import locked_ledgers
 from sstudy.store.configurations import Stored, add_configurations, configuration_id
 from sstudy.store.database import Database
 from sstudy.store.ledger import Ledger
-from sstudy.store.records import Span
+from sstudy.store.records import TaskResult
 from sstudy.store.runs import DEFAULT_LEASE_SECONDS, Run, end_dead_runs
 from sstudy.store.schema import require_schema, settle_setting
 from sstudy.store.user_table import UserTable, borrow_database
@@ -66,24 +66,26 @@ def do_simulation_study(
             missing = [
                 count - present[form] for count, form in zip(grid.counts, grid.forms, strict=True)
             ]
-            works = [
-                Work(new.id, position, "", 0, 0, ledgers[new.id].stop_after(missing[position]))
+            states = [
+                ConfigurationState(
+                    new.id, position, "", 0, 0, ledgers[new.id].stop_after(missing[position])
+                )
                 for position, new in enumerate(stored)
             ]
-        return Schedule(works), ledgers
+        return Schedule(states), ledgers
 
     schedule, ledgers = database.transaction(count_missing)
     schedule.planned = sum(grid.counts)
 
-    def task(work: Work, start: int, stop: int) -> Task:
-        stream = stream_of(seed, study + grid.keys[work.position])
-        return Task(work.id, start, stop, grid.configurations[work.position], stream, None)
+    def task(state: ConfigurationState, start: int, stop: int) -> Task:
+        stream = stream_of(seed, study + grid.keys[state.position])
+        return Task(state.id, start, stop, grid.configurations[state.position], stream, None)
 
-    def save(_: Run, spans: list[Span]) -> None:
+    def save(_: Run, finished: list[TaskResult]) -> None:
         rows = []
-        for span in spans:
-            factors = grid.stored_factors(schedule.works[span.configuration].position)
-            rows += [outputs | factors for _, _, outputs in span.results]
+        for done in finished:
+            factors = grid.stored_factors(schedule.states[done.configuration].position)
+            rows += [outputs | factors for _, _, outputs in done.results]
         table.insert(rows)
 
     run = Run(database, study, "", DEFAULT_LEASE_SECONDS)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sstudy.store.records import Span
+from sstudy.store.records import TaskResult
 
 
 class Task(NamedTuple):
@@ -24,10 +24,10 @@ Batch = Sequence[Task]
 
 @dataclass(slots=True)
 class Report:
-    spans: list[Span] = field(default_factory=list)
+    finished: list[TaskResult] = field(default_factory=list)
     returned: list[Task] = field(default_factory=list)
     """Ranges that this worker will not run."""
-    killed: Span | None = None
+    killed: TaskResult | None = None
     """The failure to record if this replication's worker keeps being killed from outside."""
     position: int = 0
     """Everything in the batch before this has now been reported."""
@@ -35,7 +35,7 @@ class Report:
     versions: dict[str, str] = field(default_factory=dict)
 
     def extend(self, later: "Report") -> None:
-        self.spans += later.spans
+        self.finished += later.finished
         self.returned += later.returned
         self.versions |= later.versions
         self.killed, self.position, self.is_last = later.killed, later.position, later.is_last

@@ -18,7 +18,7 @@ from sstudy.execution.payload.sources import gather_sources
 from sstudy.execution.payload.study import pack
 from sstudy.execution.progress import Progress
 from sstudy.execution.runner import Job, Runner
-from sstudy.execution.schedule import Schedule, Work
+from sstudy.execution.schedule import ConfigurationState, Schedule
 from sstudy.execution.signals import raise_for
 from sstudy.fingerprint.code import Code, code_of
 from sstudy.store.claims import repair_ledgers
@@ -144,7 +144,7 @@ class Launch:
             plan = plan_of(design, self.code, registration.register(options.on_change))
             schedule = self._schedule(plan.targets(database), window or self._window)
             ledgers = dict.fromkeys(registration.created, Ledger())
-            ledgers |= repair_ledgers(database, schedule.works.keys() - ledgers.keys())
+            ledgers |= repair_ledgers(database, schedule.states.keys() - ledgers.keys())
             progress.n_failed = _count_failed(database, schedule).total()
 
             digest = database.transaction(lambda: write_plan(database, plan))
@@ -152,7 +152,7 @@ class Launch:
             run.limit_pauses()
             job = Job(
                 schedule=schedule,
-                task=lambda work, start, stop: self.task(work.id, work.position, start, stop),
+                task=lambda state, start, stop: self.task(state.id, state.position, start, stop),
                 give_up_after=design.give_up_after,
                 later_stops=_Checkpoints(database, plan if window is None else None, schedule),
                 claim_until=self._began + (options.max_time or math.inf),
@@ -181,7 +181,9 @@ class Launch:
     def _schedule(self, targets: dict[int, int], window: Window) -> Schedule:
         columns = zip(targets.items(), self.code.fingerprints, self.lanes(), strict=True)
         return Schedule(
-            Work(at, position, fingerprint, lane, *window(self.design, position, target))
+            ConfigurationState(
+                at, position, fingerprint, lane, *window(self.design, position, target)
+            )
             for position, ((at, target), fingerprint, lane) in enumerate(columns)
         )
 
@@ -226,19 +228,19 @@ class _Checkpoints:
         groups = {self._groups[at] for at in finished}
         complete = [list(group) for group in groups if self._schedule.unfinished.isdisjoint(group)]
         targets = self._plan.targets_of(self._database, complete)
-        return {at: stop for at, stop in targets.items() if stop > self._schedule.works[at].stop}
+        return {at: stop for at, stop in targets.items() if stop > self._schedule.states[at].stop}
 
 
 def _cluster(design: Design, code: Code, options: RunOptions) -> Cluster:
-    parcel = pack(design, code.fingerprinter)
+    payload = pack(design, code.fingerprinter)
     if options.ray is None:
-        return LocalCluster(parcel, options.workers, needs_gpus=any(design.gpus))
+        return LocalCluster(payload, options.workers, needs_gpus=any(design.gpus))
     require_extra("ray", "ray")
     from sstudy.execution.backends.ray_cluster import RayCluster
     from sstudy.execution.backends.ray_connection import connect
 
     connect(options.ray)
-    return RayCluster(parcel, gather_sources(code.fingerprinter))
+    return RayCluster(payload, gather_sources(code.fingerprinter))
 
 
 def _shard_window(design: Design, shard: str | None) -> Window:
@@ -262,6 +264,8 @@ def _shard_window(design: Design, shard: str | None) -> Window:
 
 
 def _count_failed(database: Database, schedule: Schedule) -> Counter[int]:
-    begun = schedule.works.values()
-    failed = count_below(database, FAILURES, {work.id: work.stop for work in begun})
-    return failed - count_below(database, FAILURES, {at: schedule.works[at].start for at in failed})
+    begun = schedule.states.values()
+    failed = count_below(database, FAILURES, {state.id: state.stop for state in begun})
+    return failed - count_below(
+        database, FAILURES, {at: schedule.states[at].start for at in failed}
+    )

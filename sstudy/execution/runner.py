@@ -11,12 +11,12 @@ from sstudy.errors import StoreError
 from sstudy.execution.executor import Executor
 from sstudy.execution.messages import Report, Task
 from sstudy.execution.progress import Progress
-from sstudy.execution.schedule import BATCH_SECONDS, Schedule, Work
+from sstudy.execution.schedule import BATCH_SECONDS, ConfigurationState, Schedule
 from sstudy.execution.signals import StopRequest, stopping_on_signals
-from sstudy.store.claims import Wish, exchange, read_ledgers
+from sstudy.store.claims import ClaimRequest, exchange, read_ledgers
 from sstudy.store.ledger import Ledger
-from sstudy.store.outcomes import hopeless, save_spans
-from sstudy.store.records import Span
+from sstudy.store.outcomes import hopeless, save_finished
+from sstudy.store.records import TaskResult
 from sstudy.store.runs import Run, end_dead_runs
 
 _COMMIT_SECONDS = 0.5
@@ -27,16 +27,16 @@ _SURVEY_SECONDS = 10
 _KILLS_BEFORE_CRASH = 4
 _FAILURES_IN_A_ROW_BEFORE_STOPPING = 1000
 
-Order = tuple[float, list[tuple[Work, int]]]
-"""A batch that is yet to be claimed: its lane, and how many replications of which works."""
+PlannedBatch = tuple[float, list[tuple[ConfigurationState, int]]]
+"""A batch that is yet to be claimed: its lane, and a count for each configuration."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
     schedule: Schedule
-    task: Callable[[Work, int, int], Task]
+    task: Callable[[ConfigurationState, int, int], Task]
     give_up_after: int
-    save: Callable[[Run, list[Span]], None] = save_spans
+    save: Callable[[Run, list[TaskResult]], None] = save_finished
     later_stops: Callable[[Collection[int]], Mapping[int, int]] = lambda finished: {}
     """Given configurations that have just finished, returns those that must now go further."""
     claim_until: float = math.inf
@@ -51,7 +51,7 @@ class Runner:
         self._executor = executor
         self._progress = progress
         self._takeable: set[int] = set()
-        self._spans: list[Span] = []
+        self._finished: list[TaskResult] = []
         self._returned: list[Task] = []
         self._kills: Counter[tuple[int, int]] = Counter()
         self._n_batches = 0
@@ -103,10 +103,12 @@ class Runner:
         may_claim = now < self._job.claim_until
         if not may_claim:
             self._absorb(self._executor.withdraw())
-        orders = self._orders() if may_claim else []
-        interval = _COMMIT_SECONDS * bool(self._n_batches) if self._spans else self._run.lease / 6
-        if orders or self._returned or now >= self._exchanged_at + interval:
-            self._exchange(orders)
+        planned = self._plan_batches() if may_claim else []
+        interval = (
+            _COMMIT_SECONDS * bool(self._n_batches) if self._finished else self._run.lease / 6
+        )
+        if planned or self._returned or now >= self._exchanged_at + interval:
+            self._exchange(planned)
         if may_claim:
             self._survey_if_due()
         self._progress.update(schedule.planned, schedule.left - self._n_unsaved)
@@ -123,14 +125,14 @@ class Runner:
             return 0
         return self._executor.vacancies(lane, ahead=self._schedule.is_quick(lane))
 
-    def _orders(self) -> list[Order]:
-        orders = []
+    def _plan_batches(self) -> list[PlannedBatch]:
+        planned = []
         for lane in list(self._schedule.free):
             n_workers = self._executor.workers(lane)
             for _ in range(self._vacancies(lane)):
                 if picked := self._schedule.pick(lane, n_workers):
-                    orders.append((lane, picked))
-        return orders
+                    planned.append((lane, picked))
+        return planned
 
     def _absorb(self, reports: Iterable[Report]) -> None:
         for report in reports:
@@ -139,45 +141,51 @@ class Runner:
             self._run.note_versions(report.versions)
             if killed := report.killed:
                 # From now on it runs alone, so that the next kill can be laid to it.
-                self._schedule.works[killed.configuration].seconds = BATCH_SECONDS
+                self._schedule.states[killed.configuration].seconds = BATCH_SECONDS
                 self._kills[killed.configuration, killed.start] += bool(killed.failures)
                 if self._kills[killed.configuration, killed.start] >= _KILLS_BEFORE_CRASH:
-                    report.spans.append(killed)
-            for span in report.spans:
-                self._schedule.learn(span)
-                self._n_unsaved += span.stop - span.start
-                self._progress.n_failed += len(span.failures)
-            self._spans += report.spans
+                    report.finished.append(killed)
+            for done in report.finished:
+                self._schedule.learn(done)
+                self._n_unsaved += done.stop - done.start
+                self._progress.n_failed += len(done.failures)
+            self._finished += report.finished
 
-    def _exchange(self, orders: list[Order]) -> None:
-        amounts: Counter[Work] = Counter()
-        for _, picked in orders:
-            for work, count in picked:
-                amounts[work] += count
-        wishes = {w.id: Wish(n, w.start, w.stop, w.fingerprint) for w, n in amounts.items()}
+    def _exchange(self, planned: list[PlannedBatch]) -> None:
+        amounts: Counter[ConfigurationState] = Counter()
+        for _, picked in planned:
+            for state, count in picked:
+                amounts[state] += count
+        requests = {
+            w.id: ClaimRequest(n, w.start, w.stop, w.fingerprint) for w, n in amounts.items()
+        }
         returned = [task[:3] for task in self._returned]
-        outcome = exchange(self._run, self._spans, returned, wishes, self._takeable, self._job.save)
-        failing = {span.configuration for span in self._spans if span.failures}
-        self._spans, self._returned, self._n_unsaved = [], [], 0
+        outcome = exchange(
+            self._run, self._finished, returned, requests, self._takeable, self._job.save
+        )
+        failing = {done.configuration for done in self._finished if done.failures}
+        self._finished, self._returned, self._n_unsaved = [], [], 0
         self._exchanged_at = time.monotonic()
-        self._hand_out(orders, outcome.granted)
+        self._hand_out(planned, outcome.granted)
         self.superseded.update(outcome.superseded)
         self._schedule.abandon(outcome.superseded)
         self._see(outcome.ledgers)
         self._give_up(failing)
 
-    def _hand_out(self, orders: list[Order], granted: Mapping[int, list[tuple[int, int]]]) -> None:
+    def _hand_out(
+        self, planned: list[PlannedBatch], granted: Mapping[int, list[tuple[int, int]]]
+    ) -> None:
         claimed = {configuration: deque(ranges) for configuration, ranges in granted.items()}
-        for lane, picked in orders:
+        for lane, picked in planned:
             batch = []
-            for work, count in picked:
-                ranges = claimed.get(work.id)
+            for state, count in picked:
+                ranges = claimed.get(state.id)
                 while count and ranges:
                     start, stop = ranges.popleft()
                     if stop - start > count:
                         ranges.appendleft((start + count, stop))
                         stop = start + count
-                    batch.append(self._job.task(work, start, stop))
+                    batch.append(self._job.task(state, start, stop))
                     count -= stop - start
                 self._has_stale_view |= count > 0
             if batch:
@@ -187,26 +195,26 @@ class Runner:
     def _see(self, ledgers: Mapping[int, Ledger]) -> None:
         schedule = self._schedule
         for configuration, ledger in ledgers.items():
-            schedule.see(schedule.works[configuration], ledger, self._run.id, self._takeable)
+            schedule.see(schedule.states[configuration], ledger, self._run.id, self._takeable)
         self._go_further([at for at in ledgers if at not in schedule.unfinished])
 
     def _go_further(self, finished: Collection[int]) -> None:
         if stops := self._job.later_stops(finished):
             for configuration, stop in stops.items():
-                self._schedule.set_stop(self._schedule.works[configuration], stop)
+                self._schedule.set_stop(self._schedule.states[configuration], stop)
             self._see(read_ledgers(self._run.database, stops))
 
     def _has_begun(self, configuration: int) -> bool:
-        work = self._schedule.works[configuration]
-        return work.left < work.stop - work.start
+        state = self._schedule.states[configuration]
+        return state.left < state.stop - state.start
 
     def _give_up(self, failing: Iterable[int]) -> None:
-        works = [self._schedule.works[at] for at in failing if at in self._schedule.unfinished]
+        states = [self._schedule.states[at] for at in failing if at in self._schedule.unfinished]
         tries = self._job.give_up_after
-        given_up = hopeless(self._run.database, {work.id: work.start for work in works}, tries)
+        given_up = hopeless(self._run.database, {state.id: state.start for state in states}, tries)
         # It may have worked once, and now something that it needs is gone.
         in_a_row = max(tries, _FAILURES_IN_A_ROW_BEFORE_STOPPING)
-        given_up |= {work.id for work in works if work.failures_in_a_row >= in_a_row}
+        given_up |= {state.id for state in states if state.failures_in_a_row >= in_a_row}
         if given_up:
             self._schedule.abandon(given_up)
             self._go_further(given_up)

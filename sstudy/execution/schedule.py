@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass
 
 from sstudy.store.ledger import Ledger
-from sstudy.store.records import Span
+from sstudy.store.records import TaskResult
 
 BATCH_SECONDS = 1.0
 _SHORTEST_BATCH_SECONDS = 0.02
@@ -17,7 +17,7 @@ _STORED_BYTES_PER_SECOND = 20e6
 
 
 @dataclass(slots=True, eq=False)
-class Work:
+class ConfigurationState:
     """One configuration as this runner last saw it. Counts are within `start` to `stop`."""
 
     id: int
@@ -37,63 +37,67 @@ class Work:
 
 
 class Schedule:
-    def __init__(self, works: Iterable[Work]) -> None:
-        self.works = {work.id: work for work in works}
+    def __init__(self, states: Iterable[ConfigurationState]) -> None:
+        self.states = {state.id: state for state in states}
         self.unfinished: set[int] = set()
         self.abandoned: set[int] = set()
         self.left = 0
-        self.planned = sum(work.stop - work.start for work in self.works.values())
+        self.planned = sum(state.stop - state.start for state in self.states.values())
         self.free: Counter[float] = Counter()
         self.mine: Counter[float] = Counter()
         self._typical_seconds: dict[float, float] = {}
-        self._open: dict[float, list[Work]] = defaultdict(list)
+        self._open: dict[float, list[ConfigurationState]] = defaultdict(list)
         self._listed: set[int] = set()
         self._random = random.Random()
 
-    def see(self, work: Work, ledger: Ledger, run: int, takeable: Container[int]) -> None:
+    def see(
+        self, state: ConfigurationState, ledger: Ledger, run: int, takeable: Container[int]
+    ) -> None:
         left = free = mine = 0
         for start, stop, holder in ledger.ranges:
-            size = min(stop, work.stop) - max(start, work.start)
+            size = min(stop, state.stop) - max(start, state.start)
             if size > 0:
                 left += size
                 free += size * (holder in takeable)
                 mine += size * (holder == run)
-        if work.id in self.abandoned:
+        if state.id in self.abandoned:
             free = 0
-        self.left += left - work.left
-        self.mine[work.lane] += mine - work.mine
-        work.left, work.mine = left, mine
-        self._set_free(work, free)
-        if left and work.id not in self.abandoned:
-            self.unfinished.add(work.id)
+        self.left += left - state.left
+        self.mine[state.lane] += mine - state.mine
+        state.left, state.mine = left, mine
+        self._set_free(state, free)
+        if left and state.id not in self.abandoned:
+            self.unfinished.add(state.id)
         else:
-            self.unfinished.discard(work.id)
+            self.unfinished.discard(state.id)
 
-    def set_stop(self, work: Work, stop: int) -> None:
-        self.planned += stop - work.stop
-        work.stop = stop
+    def set_stop(self, state: ConfigurationState, stop: int) -> None:
+        self.planned += stop - state.stop
+        state.stop = stop
 
     def abandon(self, configurations: Collection[int]) -> None:
         self.abandoned.update(configurations)
         self.unfinished.difference_update(configurations)
         for configuration in configurations:
-            self._set_free(self.works[configuration], 0)
+            self._set_free(self.states[configuration], 0)
 
-    def learn(self, span: Span) -> None:
-        work = self.works[span.configuration]
-        work.failures_in_a_row = 0 if span.results else work.failures_in_a_row + len(span.failures)
-        if span.seconds:
-            storing = len(span.results[-1][2]) / _STORED_BYTES_PER_SECOND if span.results else 0
-            work.seconds = max(span.seconds / (span.stop - span.start), storing)
-            typical = self._typical_seconds.get(work.lane, work.seconds)
+    def learn(self, done: TaskResult) -> None:
+        state = self.states[done.configuration]
+        state.failures_in_a_row = (
+            0 if done.results else state.failures_in_a_row + len(done.failures)
+        )
+        if done.seconds:
+            storing = len(done.results[-1][2]) / _STORED_BYTES_PER_SECOND if done.results else 0
+            state.seconds = max(done.seconds / (done.stop - done.start), storing)
+            typical = self._typical_seconds.get(state.lane, state.seconds)
             # The geometric mean forgets a first replication that paid for imports.
-            self._typical_seconds[work.lane] = (typical * work.seconds) ** 0.5
+            self._typical_seconds[state.lane] = (typical * state.seconds) ** 0.5
 
     def is_quick(self, lane: float) -> bool:
         """Say whether claiming ahead pays. Long replications are left for whoever is free first."""
         return self._typical_seconds.get(lane, BATCH_SECONDS) < BATCH_SECONDS / 4
 
-    def pick(self, lane: float, n_workers: int) -> list[tuple[Work, int]]:
+    def pick(self, lane: float, n_workers: int) -> list[tuple[ConfigurationState, int]]:
         """Return configurations and counts for one batch, and count them as no longer free."""
         typical = self._typical_seconds.get(lane, BATCH_SECONDS)
         seconds = BATCH_SECONDS
@@ -101,19 +105,19 @@ class Schedule:
             # Towards the end batches shrink, so that the workers finish together.
             share = self.free[lane] * typical / (2 * n_workers)
             seconds = min(seconds, max(share, _SHORTEST_BATCH_SECONDS))
-        picked: list[tuple[Work, int]] = []
+        picked: list[tuple[ConfigurationState, int]] = []
         room = _MOST_REPLICATIONS_PER_BATCH
-        while len(picked) < _MOST_TASKS_PER_BATCH and (work := self._draw(lane)):
-            cost = work.seconds or typical
-            count = min(work.free, room, max(int(seconds / cost), not picked))
+        while len(picked) < _MOST_TASKS_PER_BATCH and (state := self._draw(lane)):
+            cost = state.seconds or typical
+            count = min(state.free, room, max(int(seconds / cost), not picked))
             if count <= 0:
                 break
-            picked.append((work, count))
-            self._set_free(work, work.free - count)
+            picked.append((state, count))
+            self._set_free(state, state.free - count)
             seconds, room = seconds - count * cost, room - count
         return picked
 
-    def _draw(self, lane: float) -> Work | None:
+    def _draw(self, lane: float) -> ConfigurationState | None:
         candidates = self._open[lane]
         while candidates:
             at = int(self._random.random() * len(candidates))
@@ -124,9 +128,9 @@ class Schedule:
             candidates.pop()
         return None
 
-    def _set_free(self, work: Work, free: int) -> None:
-        self.free[work.lane] += free - work.free
-        work.free = free
-        if free and work.id not in self._listed:
-            self._listed.add(work.id)
-            self._open[work.lane].append(work)
+    def _set_free(self, state: ConfigurationState, free: int) -> None:
+        self.free[state.lane] += free - state.free
+        state.free = free
+        if free and state.id not in self._listed:
+            self._listed.add(state.id)
+            self._open[state.lane].append(state)

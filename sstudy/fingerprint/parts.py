@@ -15,7 +15,7 @@ from sstudy.definition.design import innermost
 from sstudy.errors import StudyError
 from sstudy.fingerprint.origins import Origins, imports_in, locate, package_of
 from sstudy.fingerprint.syntax import digest_of, module_digest, parse, source_of
-from sstudy.fingerprint.values import Name, Reach, closure_of, find_by_name
+from sstudy.fingerprint.values import Name, ValueDigest, closure_of, find_by_name
 
 Parts = dict[str, str]
 """A digest for each thing that a user could edit, under the name they know it by."""
@@ -35,7 +35,7 @@ class Fingerprinter:
         self.home: str = getattr(root, "__module__", None) or "__main__"
         self.home_file: str | None = getattr(root, "__globals__", {}).get("__file__")
         self.origins = Origins([self.home.partition(".")[0], *self.followed])
-        self._reaches: dict[tuple[str, str, int], tuple[Any, Reach]] = {}
+        self._digests: dict[tuple[str, str, int], tuple[Any, ValueDigest]] = {}
         self._modules: dict[str, tuple[str, list[str]] | None] = {}
         self._importable: dict[tuple[str, str], Name] = {}
         self.reached: dict[str, Name] = {}
@@ -61,29 +61,29 @@ class Fingerprinter:
         imports: set[str] = set()
         while waiting:
             description, name = waiting.pop()
-            reach = self._reach(name, description)
-            if reach.digest in digests.setdefault(description, set()):
+            found = self._digest(name, description)
+            if found.digest in digests.setdefault(description, set()):
                 continue
-            digests[description].add(reach.digest)
+            digests[description].add(found.digest)
             self.reached[description] = name
-            imports |= reach.imports
-            for used in [*reach.names, *reach.definitions]:
+            imports |= found.imports
+            for used in [*found.names, *found.definitions]:
                 if not isinstance(used.value, ModuleType):
                     self._importable[used.module, used.name] = used
-            waiting += [(self._describe(used), used) for used in reach.names]
+            waiting += [(self._describe(used), used) for used in found.names]
         parts = {description: digest_of(sorted(found)) for description, found in digests.items()}
         return parts | self._imported_parts(imports)
 
-    def reaches(self) -> dict[str, Reach]:
+    def value_digests(self) -> dict[str, ValueDigest]:
         """Return what each fingerprinted value holds and uses, by its description."""
-        return {text: self._reach(name, text) for text, name in self.reached.items()}
+        return {text: self._digest(name, text) for text, name in self.reached.items()}
 
     def checks(self) -> Checks:
         """Return what a worker must find in the modules that it imports for itself."""
         files = {(module, ""): read[0] for module, read in self._modules.items() if read}
         settings = [name for module, _ in files for name in _settings_in(module)]
         names = {
-            (name.module, name.name): self._reach(name, self._describe(name)).digest
+            (name.module, name.name): self._digest(name, self._describe(name)).digest
             for name in [*self._importable.values(), *settings]
             if self.is_imported(name)
         }
@@ -101,11 +101,11 @@ class Fingerprinter:
         is_home = module == self.home and package_of(module) not in self.followed
         return is_home or module == "__main__"
 
-    def _reach(self, name: Name, description: str) -> Reach:
+    def _digest(self, name: Name, description: str) -> ValueDigest:
         key = (name.module, name.name, id(name.value))
-        if key not in self._reaches:
-            self._reaches[key] = (name.value, _reach_of(name, description, self.origins))
-        return self._reaches[key][1]
+        if key not in self._digests:
+            self._digests[key] = (name.value, _digest_of_name(name, description, self.origins))
+        return self._digests[key][1]
 
     def _with_files_read(self, value: Any) -> Any:
         """Replace each path, or text that names a file, by the digest of its contents."""
@@ -154,7 +154,7 @@ def failed_checks(checks: Checks, own_packages: Iterable[str]) -> list[str]:
         if name:
             file = getattr(import_module(module), "__file__", None)
             used = Name(module, name, find_by_name(module, name), file)
-            found = _reach_of(used, f"{module}.{name}", origins).digest
+            found = _digest_of_name(used, f"{module}.{name}", origins).digest
         else:
             found = (_read_module(module, origins) or [""])[0]
         if found != expected:
@@ -168,11 +168,11 @@ def changed_files(digests: Mapping[Path, str]) -> list[str]:
     return [str(file) for file in present if _file_digest(file) != digests[file]]
 
 
-def _reach_of(name: Name, description: str, origins: Origins) -> Reach:
+def _digest_of_name(name: Name, description: str, origins: Origins) -> ValueDigest:
     # The code that uses a module has already noted which of its members it needs.
     value = name.value.__name__ if name.module and type(name.value) is ModuleType else name.value
     try:
-        return Reach(value, description, origins, name.file)
+        return ValueDigest(value, description, origins, name.file)
     except RecursionError:
         raise StudyError(f"The study uses {description}, which is nested too deeply.") from None
 

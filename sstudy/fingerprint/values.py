@@ -38,7 +38,7 @@ class Name(NamedTuple):
     file: str | None
 
 
-class Reach:
+class ValueDigest:
     """Digests `value`, noting the module-level names and the modules that its code uses.
 
     Those are left out of the digest, so that a change can be reported under its own name.

@@ -9,7 +9,7 @@ from sstudy.errors import SstudyWarning
 from sstudy.results import outputs
 from sstudy.results.messages import require_probability, warn
 from sstudy.results.pairs import Counterparts, Reference
-from sstudy.results.sample import Sample, divide, rate_error, warn_if_incomplete, with_interval
+from sstudy.results.sample import UsableRows, divide, rate_error, warn_if_incomplete, with_interval
 from sstudy.study_data import StudyData
 
 _FEWEST_NULL_REJECTIONS = 10
@@ -23,7 +23,7 @@ def size_adjusted_power(
     The error of the cut-off, which the null replications set, often exceeds the binomial one.
     """
     require_probability("alpha", alpha)
-    sample = Sample(data, outputs.pvalues(data, output))
+    sample = UsableRows(data, outputs.pvalues(data, output))
     nulls = Counterparts(data, null)
     ordered = sample.sort(sample.values)
     n_null = nulls.pick(sample.n)
@@ -55,7 +55,7 @@ def size_adjusted_power(
 
 
 def _rejections(
-    sample: Sample, ordered: np.ndarray, nulls: Counterparts, size: np.ndarray
+    sample: UsableRows, ordered: np.ndarray, nulls: Counterparts, size: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each replication's chance of rejection at exactly this size, and the cut-offs.
 

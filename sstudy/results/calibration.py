@@ -8,7 +8,7 @@ from scipy import stats
 
 from sstudy.results.band import GRID, Side, crossing_probability
 from sstudy.results.messages import require_probability
-from sstudy.results.sample import Sample
+from sstudy.results.sample import UsableRows
 from sstudy.results.summaries import pvalue_sample
 from sstudy.study_data import StudyData
 
@@ -27,7 +27,7 @@ def calibration(data: StudyData, output: str, alpha: float, confidence: float) -
     return sample.frame(verdict=verdict, p_liberal=liberal, p_conservative=conservative, **size)
 
 
-def _band_pvalues(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def _band_pvalues(sample: UsableRows) -> tuple[np.ndarray, np.ndarray]:
     """Return the chance that uniform p-values stray as far above the diagonal, and as far below.
 
     An exact discrete test has P(p <= t) = t only at the values that it can take. So the ECDF is
@@ -55,7 +55,9 @@ def _run_ends(owner: np.ndarray, values: np.ndarray) -> np.ndarray:
     return (np.diff(owner, append=-1) != 0) | (np.diff(values, append=np.inf) != 0)
 
 
-def _simultaneous(sample: Sample, side: Side, owner: np.ndarray, tails: np.ndarray) -> np.ndarray:
+def _simultaneous(
+    sample: UsableRows, side: Side, owner: np.ndarray, tails: np.ndarray
+) -> np.ndarray:
     smallest = np.ones(len(sample.n))
     np.minimum.at(smallest, owner, tails)
     return np.array(

@@ -8,7 +8,7 @@ import pandas as pd
 from sstudy.results import outputs
 from sstudy.results.messages import require_probability
 from sstudy.results.pairs import Counterparts, Reference
-from sstudy.results.sample import Sample, divide, rate_error, warn_if_incomplete, with_interval
+from sstudy.results.sample import UsableRows, divide, rate_error, warn_if_incomplete, with_interval
 from sstudy.study_data import StudyData
 
 
@@ -30,7 +30,7 @@ def differences(
     return summary
 
 
-def _error(sample: Sample, values: np.ndarray, is_rate: bool) -> np.ndarray:
+def _error(sample: UsableRows, values: np.ndarray, is_rate: bool) -> np.ndarray:
     mcse = np.sqrt(divide(sample.variance(values), sample.n))
     # Two tests that have always agreed so far may still differ.
     return np.where(is_rate & (mcse == 0), rate_error(np.zeros(len(mcse)), sample.n), mcse)
@@ -40,7 +40,7 @@ def _paired(
     data: StudyData, values: np.ndarray, counterparts: Counterparts, is_rate: bool, level: float
 ) -> pd.DataFrame:
     own, partner = counterparts.partners()
-    sample = Sample(counterparts.pairs(own), values[own], values[partner])
+    sample = UsableRows(counterparts.pairs(own), values[own], values[partner])
     gaps = sample.columns[0] - sample.columns[1]
     mcse = _error(sample, gaps, is_rate)
     return sample.frame(**with_interval(sample.mean(gaps), mcse, level, sample.df))
@@ -49,7 +49,7 @@ def _paired(
 def _independent(
     data: StudyData, values: np.ndarray, counterparts: Counterparts, is_rate: bool, level: float
 ) -> pd.DataFrame:
-    sample = Sample(data, values)
+    sample = UsableRows(data, values)
     mean, variance = sample.mean(sample.values), _error(sample, sample.values, is_rate) ** 2
     total = variance + counterparts.pick(variance)
     spread = divide(variance**2, sample.df)

@@ -7,7 +7,7 @@ import numpy as np
 from sstudy.errors import StudyError
 from sstudy.results import levels, outputs
 from sstudy.results.messages import unknown
-from sstudy.results.sample import Sample, critical_value
+from sstudy.results.sample import UsableRows, critical_value
 from sstudy.results.tidy import owners
 from sstudy.study_data import StudyData
 
@@ -50,7 +50,7 @@ class Estimator:
         # An unbounded interval is an answer, and one that covers.
         known = [np.where(np.isnan(low) | np.isnan(high), np.nan, 0)] if has_interval else []
 
-        self.sample = Sample(data, *parts.values(), *known)
+        self.sample = UsableRows(data, *parts.values(), *known)
         usable = self.sample.usable
         self.estimate, self.truth = parts["estimate"][usable], parts["truth"][usable]
         self.error = self.estimate - self.truth

@@ -12,7 +12,7 @@ import pandas as pd
 from sstudy.errors import StudyError
 from sstudy.results import levels
 from sstudy.results.messages import listing
-from sstudy.results.sample import Columns, Sample
+from sstudy.results.sample import Columns, UsableRows
 from sstudy.results.tidy import owners
 from sstudy.study_data import StudyData
 
@@ -59,7 +59,7 @@ class Counterparts:
         """Return each configuration's counterpart's value."""
         return np.where(self.of >= 0, values[self.of], missing)
 
-    def both_counts(self, sample: Sample) -> Columns:
+    def both_counts(self, sample: UsableRows) -> Columns:
         """Count a configuration's replications together with its counterpart's."""
         return {name: own + self.pick(own, 0) for name, own in sample.counts.items()}
 

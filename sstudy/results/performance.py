@@ -11,7 +11,7 @@ from sstudy.errors import StudyError
 from sstudy.results.estimator import Estimator
 from sstudy.results.messages import unknown
 from sstudy.results.pairs import Counterparts, Reference
-from sstudy.results.sample import Columns, Sample, critical_value, divide, with_interval
+from sstudy.results.sample import Columns, UsableRows, critical_value, divide, with_interval
 from sstudy.results.summaries import interleave
 
 # Each measure, with the arguments that it needs beside the estimate and the truth.
@@ -78,7 +78,7 @@ def _of_estimates(estimator: Estimator, confidence: float) -> _Measures:
 
 
 def _of_variances(
-    sample: Sample, variances: np.ndarray, empirical: Columns, confidence: float
+    sample: UsableRows, variances: np.ndarray, empirical: Columns, confidence: float
 ) -> _Measures:
     mean_variance = sample.estimate_mean(variances, confidence)
     yield "mean_variance", mean_variance
@@ -107,7 +107,7 @@ def _root(mean_square: Columns, confidence: float) -> Columns:
     return with_interval(root, mcse, confidence)
 
 
-def _median(sample: Sample, values: np.ndarray, confidence: float) -> Columns:
+def _median(sample: UsableRows, values: np.ndarray, confidence: float) -> Columns:
     """The error comes from the order statistics that bound a 95% interval for the median."""
     ordered = sample.sort(values)
     median = (sample.at_rank(ordered, sample.df // 2) + sample.at_rank(ordered, sample.n // 2)) / 2
@@ -124,7 +124,7 @@ def _relative_precision(estimator: Estimator, reference: Reference, confidence: 
     ratio = divide(counterparts.pick(variance), variance)
 
     own, partner = counterparts.partners(sample.usable)
-    pairs = Sample(
+    pairs = UsableRows(
         counterparts.pairs(np.flatnonzero(sample.usable)[own]), error[own], error[partner]
     )
     first, second = pairs.columns

@@ -18,7 +18,7 @@ from sstudy.results.messages import listing, require_probability
 from sstudy.results.pivot import estimates, stub
 from sstudy.results.plots import Figure
 from sstudy.results.report_plots import Arrangement
-from sstudy.results.sample import Sample, Shortfall, is_incomplete
+from sstudy.results.sample import Shortfall, UsableRows, is_incomplete
 from sstudy.results.table import Table
 from sstudy.study_data import StudyData
 
@@ -36,7 +36,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailureSummary:
     kind: str
     message: str
     count: int
@@ -97,7 +97,7 @@ def _sections(
         title = f"{output}: {'share of True' if outputs.is_flag(data, output) else 'mean'}"
         means = summaries.summary(data, [output], 0.95).drop(columns="output")
         figure = None if output in tests else arrangement.estimates(means, ylabel=str(output))
-        spread = arrangement.values(Sample(data, outputs.numbers(data, output)), output)
+        spread = arrangement.values(UsableRows(data, outputs.numbers(data, output)), output)
         yield _section(title, means, {title: figure, f"{output}: histogram": spread})
 
 
@@ -147,7 +147,7 @@ def _unfinished(data: StudyData) -> Table:
     return _by_configuration(behind, counts)
 
 
-def _failures(data: StudyData) -> tuple[list[Failure], int]:
+def _failures(data: StudyData) -> tuple[list[FailureSummary], int]:
     """Return the commonest failures, and how many others there are."""
     failures = tidy.with_factors(data, data.failures)
     kinds = levels.group(failures, ["failure_kind", "failure_message"])
@@ -156,7 +156,7 @@ def _failures(data: StudyData) -> tuple[list[Failure], int]:
     for kind, count in pd.Series(kinds).value_counts().head(MAX_MESSAGES).items():
         first = failures.take([firsts[kind]])
         common.append(
-            Failure(
+            FailureSummary(
                 kind=first["failure_kind"].item(),
                 message=_shortened(first["failure_message"].item()),
                 count=count,

@@ -17,7 +17,7 @@ from sstudy.results.plots import (
 )
 from sstudy.results.plots.ecdf import plot_ecdf
 from sstudy.results.plots.estimates import plot_margins
-from sstudy.results.sample import Sample
+from sstudy.results.sample import UsableRows
 from sstudy.study_data import StudyData
 
 _MAX_PANELS, _MAX_POINTS, _MAX_NAMED_POINTS, _MAX_STEPS = 12, 200, 12, 400
@@ -63,7 +63,7 @@ class Arrangement:
             return plot_nested_loop(summary, rest, hue=hue, **options)
         return plot_margins(summary, self._varying[:_MAX_PANELS], **options)
 
-    def values(self, sample: Sample, name: str) -> Figure | None:
+    def values(self, sample: UsableRows, name: str) -> Figure | None:
         """With one configuration there is nothing to compare, so show its values."""
         if self._varying or not len(sample.values):
             return None
@@ -72,7 +72,7 @@ class Arrangement:
         axes[0, 0].set(xlabel=literal(name), ylabel="Replications")
         return figure
 
-    def ecdf(self, sample: Sample) -> Figure | None:
+    def ecdf(self, sample: UsableRows) -> Figure | None:
         hue, rest = self._split(self._varying)
         if self._n_combinations(rest) > 2 * _MAX_PANELS:
             return None

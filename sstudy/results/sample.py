@@ -93,7 +93,7 @@ class Shortfall(NamedTuple):
         return ", ".join(f"{n:,} {reason}" for n, reason in zip(self, reasons, strict=True) if n)
 
 
-class Sample:
+class UsableRows:
     """The finished replications in which all the given columns are finite.
 
     Methods take an array with a value per usable replication, and return one per configuration.

@@ -10,7 +10,7 @@ import pandas as pd
 from sstudy.errors import StudyError
 from sstudy.results import outputs
 from sstudy.results.messages import listing, require_probability
-from sstudy.results.sample import Sample
+from sstudy.results.sample import UsableRows
 from sstudy.study_data import StudyData
 
 
@@ -30,7 +30,7 @@ def summary(data: StudyData, names: Sequence[str], confidence: float) -> pd.Data
 
 
 def _mean(data: StudyData, output: str, confidence: float) -> pd.DataFrame:
-    sample = Sample(data, outputs.numbers(data, output))
+    sample = UsableRows(data, outputs.numbers(data, output))
     sample.warn_if_incomplete(f"The mean of {output!r}" if output else "The summary")
     if outputs.is_flag(data, output):
         columns = sample.estimate_rate(sample.values, confidence)
@@ -41,8 +41,8 @@ def _mean(data: StudyData, output: str, confidence: float) -> pd.DataFrame:
     return sample.frame(output=output, **columns, std_dev=np.sqrt(sample.variance(sample.values)))
 
 
-def pvalue_sample(data: StudyData, output: str) -> Sample:
-    sample = Sample(data, outputs.pvalues(data, output))
+def pvalue_sample(data: StudyData, output: str) -> UsableRows:
+    sample = UsableRows(data, outputs.pvalues(data, output))
     sample.warn_if_incomplete(f"The analysis of {output!r}")
     return sample
 

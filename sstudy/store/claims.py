@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from sstudy.store.configurations import current_fingerprints
 from sstudy.store.database import Database
-from sstudy.store.ledger import END, FREE, Ledger, Range, ledger_without
+from sstudy.store.ledger import END, FREE, Entry, Ledger, ledger_without
 from sstudy.store.outcomes import count_settled, settled_numbers
-from sstudy.store.records import Span
+from sstudy.store.records import TaskResult
 from sstudy.store.runs import Run
 
 _CONFIGURATIONS_PER_REPAIR = 2000
 
 
-class Wish(NamedTuple):
+class ClaimRequest(NamedTuple):
     """A runner asks for `amount` replications from `start` to `stop`, if the code is still its."""
 
     amount: int
@@ -36,33 +36,35 @@ class Exchange:
 
 def exchange(
     run: Run,
-    spans: Sequence[Span],
+    finished: Sequence[TaskResult],
     returned: Sequence[tuple[int, int, int]],
-    wishes: Mapping[int, Wish],
+    requests: Mapping[int, ClaimRequest],
     takeable: Container[int],
-    save: Callable[[Run, list[Span]], None],
+    save: Callable[[Run, list[TaskResult]], None],
 ) -> Exchange:
-    """Commit `spans`, give back the `returned` ranges and claim `wishes`, in one transaction."""
+    """In one transaction, commit `finished`, give back `returned` and claim `requests`."""
     database = run.database
-    touched = {span.configuration for span in spans} | {at for at, _, _ in returned} | set(wishes)
+    touched = (
+        {done.configuration for done in finished} | {at for at, _, _ in returned} | set(requests)
+    )
 
     def transact() -> Exchange:
         with locked_ledgers(database, touched) as ledgers:
             outcome, unsaved = Exchange(ledgers), []
-            for span in spans:
+            for done in finished:
                 # A runner that slept past its lease finds these struck out, and saves nothing.
-                fresh = ledgers[span.configuration].finish(span.start, span.stop)
-                unsaved += [span.within(start, stop) for start, stop in fresh]
+                fresh = ledgers[done.configuration].finish(done.start, done.stop)
+                unsaved += [done.within(start, stop) for start, stop in fresh]
             save(run, unsaved)
             for configuration, start, stop in returned:
                 ledgers[configuration].hand_over(start, stop, {run.id}, FREE)
-            fingerprints = current_fingerprints(database, wishes)
-            for configuration, wish in wishes.items():
-                if fingerprints.get(configuration) != wish.fingerprint:
+            fingerprints = current_fingerprints(database, requests)
+            for configuration, request in requests.items():
+                if fingerprints.get(configuration) != request.fingerprint:
                     outcome.superseded.append(configuration)
                     continue
                 outcome.granted[configuration] = ledgers[configuration].hand_over(
-                    wish.start, wish.stop, takeable, run.id, wish.amount
+                    request.start, request.stop, takeable, run.id, request.amount
                 )
         return outcome
 
@@ -70,7 +72,7 @@ def exchange(
 
 
 def read_ledgers(database: Database, configurations: Collection[int]) -> dict[int, Ledger]:
-    ranges: dict[int, list[Range]] = defaultdict(list)
+    ranges: dict[int, list[Entry]] = defaultdict(list)
     for configuration, start, stop, run in database.query_each(
         "SELECT configuration, range_start, range_stop, run FROM sstudy_range "
         "WHERE configuration IN ({ids})",

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 FREE = 0
 END = 2**62
 
-Range = tuple[int, int, int]
+Entry = tuple[int, int, int]
 """(start, stop, the run that holds it or FREE)"""
 
 
@@ -15,7 +15,7 @@ class Ledger:
 
     __slots__ = ("ranges",)
 
-    def __init__(self, ranges: Iterable[Range] = ()) -> None:
+    def __init__(self, ranges: Iterable[Entry] = ()) -> None:
         self.ranges = sorted(ranges) or [(0, END, FREE)]
 
     def count(self, start: int = 0, stop: int = END, holders: Container[int] | None = None) -> int:
@@ -52,7 +52,7 @@ class Ledger:
         ranges = self.ranges
         first = last = max(0, bisect_right(ranges, (start, END, END)) - 2)
         moved: list[tuple[int, int]] = []
-        pieces: list[Range] = []
+        pieces: list[Entry] = []
         while last < len(ranges) and ranges[last][0] <= stop:
             low, high, run = ranges[last]
             last += 1
@@ -73,7 +73,7 @@ class Ledger:
         return moved
 
 
-def ledger_without(settled: Iterable[int], held: Iterable[Range] = ()) -> Ledger:
+def ledger_without(settled: Iterable[int], held: Iterable[Entry] = ()) -> Ledger:
     """Return the ledger of everything but the sorted numbers `settled`, keeping who `held` what."""
     gaps, start = [], 0
     for number in settled:
@@ -86,7 +86,7 @@ def ledger_without(settled: Iterable[int], held: Iterable[Range] = ()) -> Ledger
     return ledger
 
 
-def _append(ranges: list[Range], start: int, stop: int, run: int) -> None:
+def _append(ranges: list[Entry], start: int, stop: int, run: int) -> None:
     if start < stop:
         if ranges and ranges[-1][1:] == (start, run):
             start = ranges.pop()[0]

@@ -6,7 +6,7 @@ from typing import Any
 
 from sstudy.store.database import Database, Row
 from sstudy.store.ledger import END
-from sstudy.store.records import Failure, Span
+from sstudy.store.records import Failure, TaskResult
 from sstudy.store.runs import Run
 from sstudy.store.texts import read_text, write_text
 from sstudy.store.values import decode_outputs
@@ -23,23 +23,23 @@ _LONGEST_INLINE = 32_000
 _ROWS_PER_PAGE = 10_000
 
 
-def save_spans(run: Run, spans: list[Span]) -> None:
+def save_finished(run: Run, finished: list[TaskResult]) -> None:
     database = run.database
     results: list[Row] = []
     failures: list[Row] = []
     warnings: list[Row] = []
-    for span in sorted(spans, key=lambda span: (span.configuration, span.start)):
-        at = span.configuration
+    for done in sorted(finished, key=lambda done: (done.configuration, done.start)):
+        at = done.configuration
         results += [
-            (at, replication, run.id, seconds, span.device, outputs)
-            for replication, seconds, outputs in span.results
+            (at, replication, run.id, seconds, done.device, outputs)
+            for replication, seconds, outputs in done.results
         ]
         failures += [
-            (at, failure[0], run.id, run.steps, 0, *failure[1:]) for failure in span.failures
+            (at, failure[0], run.id, run.steps, 0, *failure[1:]) for failure in done.failures
         ]
         warnings += [
             (at, replication, number, times, message)
-            for replication, counts in span.warnings
+            for replication, counts in done.warnings
             for number, (message, times) in enumerate(counts.items())
         ]
     insert_results(database, results)

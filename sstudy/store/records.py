@@ -22,7 +22,7 @@ class Failure(NamedTuple):
 
 
 @dataclass(slots=True)
-class Span:
+class TaskResult:
     """Consecutive replications of one configuration that have been run, whatever came of them."""
 
     configuration: int
@@ -36,10 +36,10 @@ class Span:
     warnings: list[tuple[int, dict[str, int]]] = field(default_factory=list)
     """(replication, how often each message came)"""
 
-    def within(self, start: int, stop: int) -> "Span":
+    def within(self, start: int, stop: int) -> "TaskResult":
         if (start, stop) == (self.start, self.stop):
             return self
-        part = Span(self.configuration, start, stop, self.device)
+        part = TaskResult(self.configuration, start, stop, self.device)
         part.results = [result for result in self.results if start <= result[0] < stop]
         part.failures = [failure for failure in self.failures if start <= failure[0] < stop]
         part.warnings = [warning for warning in self.warnings if start <= warning[0] < stop]

@@ -19,7 +19,7 @@ _MOST_TIMINGS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class Estimate:
+class CostEstimate:
     """What the replications that are left will take; with `precision`, at most."""
 
     replications: int
@@ -37,7 +37,7 @@ class Estimate:
         )
 
 
-def estimate(design: Design, options: RunOptions, database: Database) -> Estimate:
+def estimate(design: Design, options: RunOptions, database: Database) -> CostEstimate:
     if options.shard:
         raise StudyError("An estimate is of the whole study, so it takes no shard.")
     launch = Launch(
@@ -63,7 +63,7 @@ def estimate(design: Design, options: RunOptions, database: Database) -> Estimat
     average = statistics.fmean(costs.values())
     settled = count_below(database, RESULTS, caps) + count_below(database, FAILURES, caps)
     hours = [(cap - settled[at]) * costs.get(at, average) / 3600 for at, cap in caps.items()]
-    return Estimate(
+    return CostEstimate(
         replications=sum(caps.values()) - settled.total(),
         cpu_hours=sum(hours) * design.threads,
         gpu_hours=sum(spent * gpus for spent, gpus in zip(hours, launch.lanes(), strict=True)),

@@ -15,7 +15,7 @@ from sstudy.execution.progress import Progress
 from sstudy.execution.run import Launch, plan_of, registration_of
 from sstudy.store.database import Database
 from sstudy.store.outcomes import RESULTS, count_below, nth_result, stored_outputs
-from sstudy.store.records import Span
+from sstudy.store.records import TaskResult
 from sstudy.store.values import decode_outputs
 
 _COLUMNS = ["replication", "output", "stored_value", "replayed_value", "largest_difference"]
@@ -37,12 +37,12 @@ def verify(launch: Launch, database: Database, sample: int) -> pd.DataFrame:
 
     rows, n_different = [], 0
     with Progress(design.name, is_shown=launch.options.progress) as progress:
-        for span in _run_all(launch, tasks, progress):
-            stored = stored_outputs(database, span.configuration, span.start) or {}
-            differences = list(_differences(stored, span, design.volatile))
-            labels = design.grid.labels(design.grid.configurations[positions[span.configuration]])
+        for done in _run_all(launch, tasks, progress):
+            stored = stored_outputs(database, done.configuration, done.start) or {}
+            differences = list(_differences(stored, done, design.volatile))
+            labels = design.grid.labels(design.grid.configurations[positions[done.configuration]])
             levels = [labels.get(factor) for factor in design.grid.factors]
-            rows += [[*levels, span.start, *difference] for difference in differences]
+            rows += [[*levels, done.start, *difference] for difference in differences]
             n_different += bool(differences)
     progress.tell(f"{len(tasks):,} replications run again; {n_different:,} differ from the store.")
     return pd.DataFrame(rows, columns=[*design.grid.factors, *_COLUMNS], dtype=object)
@@ -56,7 +56,9 @@ def _draw(counts: Counter[int], sample: int) -> list[tuple[int, int]]:
     return [(ids[at], int(ends[at] - 1 - row)) for at, row in zip(places, drawn, strict=True)]
 
 
-def _run_all(launch: Launch, tasks: Mapping[Task, float], progress: Progress) -> Iterator[Span]:
+def _run_all(
+    launch: Launch, tasks: Mapping[Task, float], progress: Progress
+) -> Iterator[TaskResult]:
     pool, left = launch.pool(progress), Counter(tasks.values())
     lanes = {task.configuration: lane for task, lane in tasks.items()}
     try:
@@ -65,11 +67,11 @@ def _run_all(launch: Launch, tasks: Mapping[Task, float], progress: Progress) ->
             pool.submit(lane, [task])
         while left.total():
             for report in pool.collect(0.1):
-                spans = report.spans + ([report.killed] if report.killed else [])
-                for task in [] if spans else report.returned:
+                finished = report.finished + ([report.killed] if report.killed else [])
+                for task in [] if finished else report.returned:
                     pool.submit(lanes[task.configuration], [task])
-                left.subtract(lanes[span.configuration] for span in spans)
-                yield from spans
+                left.subtract(lanes[done.configuration] for done in finished)
+                yield from finished
             progress.update(len(tasks), left.total())
             pool.provide(left)
     finally:
@@ -77,12 +79,12 @@ def _run_all(launch: Launch, tasks: Mapping[Task, float], progress: Progress) ->
 
 
 def _differences(
-    stored: Mapping[str, Any], span: Span, volatile: tuple[str, ...]
+    stored: Mapping[str, Any], done: TaskResult, volatile: tuple[str, ...]
 ) -> Iterator[tuple[str, Any, Any, float]]:
-    if not span.results:
-        yield "(all)", "a result", span.failures[0].message, np.nan
+    if not done.results:
+        yield "(all)", "a result", done.failures[0].message, np.nan
         return
-    [replayed] = decode_outputs([span.results[0][2]])
+    [replayed] = decode_outputs([done.results[0][2]])
     for name in {**stored, **replayed}:
         old, new = stored.get(name, "(absent)"), replayed.get(name, "(absent)")
         if name not in volatile and not _is_same(old, new):

@@ -96,7 +96,7 @@ class Item:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table(Item):
+class TableItem(Item):
     """Rows and columns appear in the order in which `cells` first gives them.
 
     Attributes
@@ -116,7 +116,7 @@ class Table(Item):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figure(Item):
+class FigureItem(Item):
     """`draw` takes the results, or nothing if the experiment has no study.
 
     `title` is the caption, so the figure needs none of its own.
@@ -150,7 +150,7 @@ class Experiment:
     """
 
     name: str
-    items: Sequence[Table | Figure]
+    items: Sequence[TableItem | FigureItem]
     study: Callable[[Scale, Added], Study] | None = None
     cpu_minutes: Mapping[Scale, float] = field(default_factory=dict)
     departures: Mapping[Scale, str] = field(default_factory=dict)

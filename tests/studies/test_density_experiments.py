@@ -8,7 +8,7 @@ from scipy import stats
 
 import sstudy_methods as sm
 from sstudy_studies.datasets import MissingData, tabular
-from sstudy_studies.datasets.density_tasks import Task
+from sstudy_studies.datasets.density_tasks import DensityTask
 from sstudy_studies.experiment import NotComparable
 from sstudy_studies.experiments import conditional_densities, density_estimators
 from sstudy_studies.generators.density import beta_mixture, beta_mixture_pdf
@@ -50,7 +50,7 @@ def test_a_worker_with_other_data_than_the_runner_refuses(tmp_path):
     file = tmp_path / "times.csv"
     file.write_text("the runner's")
     data = replace(run_times(), files=(file,))
-    task = Task(load=lambda: data, checksums=tuple(data.checksums), is_substitute=False)
+    task = DensityTask(load=lambda: data, checksums=tuple(data.checksums), is_substitute=False)
     assert len(task.split(np.random.default_rng(0)).test_y) == 30
     file.write_text("a substitute file")
     with pytest.raises(MissingData, match=r"times\.csv is not the data"):
@@ -59,7 +59,7 @@ def test_a_worker_with_other_data_than_the_runner_refuses(tmp_path):
 
 def test_table_17_and_figure_34_from_a_small_study(tmp_path, monkeypatch):
     experiment = conditional_densities
-    task = Task(load=run_times, checksums=(), is_substitute=True, whiten=True)
+    task = DensityTask(load=run_times, checksums=(), is_substitute=True, whiten=True)
     monkeypatch.setattr(experiment, "available_tasks", lambda: {"sgemm": task})
     study = experiment.study("smoke", {"my $5 line": sm.GaussianLinear})
     results = study.run(tmp_path / "study.db", workers=1)

@@ -17,7 +17,7 @@ from sstudy.results.plots import new_figure
 from sstudy_studies import experiments
 from sstudy_studies.calls import pvalue_of
 from sstudy_studies.datasets import MissingData
-from sstudy_studies.experiment import Check, Claim, Experiment, Figure, NotComparable, Table
+from sstudy_studies.experiment import Check, Claim, Experiment, FigureItem, NotComparable, TableItem
 from sstudy_studies.reproduction import catalogue
 from sstudy_studies.reproduction.additions import load_addition
 from sstudy_studies.summaries import cells, checks
@@ -144,7 +144,7 @@ def toy(name, **changes):
     def beyond(results):
         raise NotComparable("Other data.")
 
-    table = Table(
+    table = TableItem(
         id=f"{name}-table",
         title="Means",
         cells=lambda results: cells(results.summary("value"), "mean", row=["n"]),
@@ -190,8 +190,8 @@ def test_what_goes_wrong_in_one_experiment_spares_the_others(offer):
 
     sound = toy("sound")
     drawings = [
-        Figure(id="bad-figure", title="Bad", draw=lambda results: results.misspelt),
-        Figure(id="good-figure", title="Good", draw=lambda results: new_figure()[0]),
+        FigureItem(id="bad-figure", title="Bad", draw=lambda results: results.misspelt),
+        FigureItem(id="good-figure", title="Good", draw=lambda results: new_figure()[0]),
     ]
     offer(
         toy("no-data", study=without_data),
@@ -228,7 +228,7 @@ def test_an_interrupted_run_leaves_the_page_of_what_it_finished(offer):
         raise KeyboardInterrupt
 
     claim = Claim("Exact.", lambda: [Check("one", 1, low=0)])
-    drawing = Figure(id="drawing", title="Axes", draw=lambda: new_figure()[0], claims=[claim])
+    drawing = FigureItem(id="drawing", title="Axes", draw=lambda: new_figure()[0], claims=[claim])
     offer(Experiment(name="first", items=[drawing]), toy("second", study=interrupted))
     reproduce(exit_code=130)
     assert verdicts() == ["agrees", "not run", "not run", "not run"]

@@ -15,7 +15,7 @@ from sstudy_methods.density.regressors import (
     Forest,
     LocalAverage,
     Neighbours,
-    Problem,
+    RegressionTask,
     SeriesRegressor,
     TermByTerm,
 )
@@ -95,7 +95,7 @@ class FlexCode(ConditionalDensityEstimator):
         rng = as_generator(self.random_state)
         order = rng.permutation(len(y))
         self.warp_ = warp_around(y, self.support)
-        problem = Problem(
+        problem = RegressionTask(
             features=features[order],
             y=y[order],
             position=self.warp_.forward(y[order])[0],

@@ -22,7 +22,7 @@ _PARENT_SIZES = (1, 12, 25, 50, 100, 200, 400, 800, 1600)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Problem:
+class RegressionTask:
     """Rows in random order, of which the first `n_held` validate. `position` is y in [0, 1]."""
 
     features: np.ndarray
@@ -68,7 +68,7 @@ class SeriesRegressor(BaseEstimator, ABC):
     most_terms = 500
 
     @abstractmethod
-    def fit(self, problem: Problem, rng: np.random.Generator) -> np.ndarray:
+    def fit(self, problem: RegressionTask, rng: np.random.Generator) -> np.ndarray:
         """Fit, and return the coefficients of the validation rows, predicted without them."""
 
     @abstractmethod
@@ -82,13 +82,13 @@ class LocalAverage(SeriesRegressor):
     def means(self, features: np.ndarray) -> np.ndarray:
         """Return the average of y itself over the same rows."""
 
-    def _bin(self, problem: Problem) -> None:
+    def _bin(self, problem: RegressionTask) -> None:
         n_bins = max(1024, 8 * problem.n_terms)
         self.bins_ = np.rint(problem.position * (n_bins - 1)).astype(np.int32)
         self.terms_ = series.terms_at_nodes(problem.basis, problem.n_terms, n_bins).T.astype("f")
 
     def _choose(
-        self, problem: Problem, trials: Iterable[tuple[int, np.ndarray]]
+        self, problem: RegressionTask, trials: Iterable[tuple[int, np.ndarray]]
     ) -> tuple[int, np.ndarray]:
         """Return the best trial. They come in order of smoothing, so two failures end them."""
         tried: list[tuple[float, int, np.ndarray]] = []
@@ -106,7 +106,7 @@ class Neighbours(LocalAverage):
     def __init__(self, n_neighbours: Sequence[int] = (2, 4, 8, 16, 32, 64, 128, 256)) -> None:
         self.n_neighbours = n_neighbours
 
-    def fit(self, problem: Problem, rng: np.random.Generator) -> np.ndarray:
+    def fit(self, problem: RegressionTask, rng: np.random.Generator) -> np.ndarray:
         self._bin(problem)
         training = problem.features[problem.training]
         for count in np.ravel(self.n_neighbours):
@@ -149,7 +149,7 @@ class Forest(LocalAverage):
         self.n_trees = n_trees
         self.max_features = max_features
 
-    def fit(self, problem: Problem, rng: np.random.Generator) -> np.ndarray:
+    def fit(self, problem: RegressionTask, rng: np.random.Generator) -> np.ndarray:
         require_count("n_trees", self.n_trees)
         self._bin(problem)
         features = problem.features.astype(np.float32)
@@ -228,7 +228,7 @@ class Boosting(SeriesRegressor):
         self.max_depth = max_depth
         self.rate = rate
 
-    def fit(self, problem: Problem, rng: np.random.Generator) -> np.ndarray:
+    def fit(self, problem: RegressionTask, rng: np.random.Generator) -> np.ndarray:
         require_extra("xgboost", "FlexCode with boosting")
         features, y, held = problem.features, problem.position, problem.held
         # The training rows' predictions come from models that never saw them, like a new row's.
@@ -290,7 +290,7 @@ class TermByTerm(SeriesRegressor):
     def __init__(self, regressor: Any) -> None:
         self.regressor = regressor
 
-    def fit(self, problem: Problem, rng: np.random.Generator) -> np.ndarray:
+    def fit(self, problem: RegressionTask, rng: np.random.Generator) -> np.ndarray:
         unseeded = [
             name
             for name, value in self.regressor.get_params().items()

@@ -20,7 +20,7 @@ from sstudy_methods.neural.members import (
 )
 from sstudy_methods.neural.noise import Noise
 from sstudy_methods.neural.settings import Recipe
-from sstudy_methods.neural.training import Fit, Loss, Task, Training
+from sstudy_methods.neural.training import Fit, Loss, Training, TrainingJob
 from sstudy_methods.randomness import RngLike, as_generator, draw_seed
 
 _MOST_RESTARTS = 8
@@ -152,7 +152,7 @@ def _define_task(
     validation_rows: Rows | None,
     order_seed: int,
     device: torch.device,
-) -> Task:
+) -> TrainingJob:
     tensors: tuple[Tensor, ...] = tuple(as_tensor(array, device).contiguous() for array in data)
     shapes = [tuple(tensor.shape) for tensor in tensors]
     n_rows = shapes[0][-2] if len(shapes[0]) > 1 else 0
@@ -161,7 +161,7 @@ def _define_task(
             f"Each array must be (rows, columns) or ({n_members}, rows, columns), "
             f"with the same rows; got {shapes}."
         )
-    return Task(
+    return TrainingJob(
         loss=loss,
         data=tensors,
         rows=RowSets.of(np.arange(n_rows) if rows is None else rows, n_members, n_rows),

@@ -61,7 +61,7 @@ class Fit(Generic[Model]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class TrainingJob:
     """What all the chunks of a stack have in common."""
 
     loss: Loss
@@ -75,7 +75,7 @@ class Training(Generic[Model]):
     """The state of a chunk in training. Members that have stopped leave the working stack."""
 
     def __init__(
-        self, model: Model, members: np.ndarray, task: Task, recipe: Recipe, noise: Noise
+        self, model: Model, members: np.ndarray, task: TrainingJob, recipe: Recipe, noise: Noise
     ) -> None:
         self.members, self.task, self.recipe, self.noise = members, task, recipe, noise
         self.best = model

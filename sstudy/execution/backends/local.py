@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from sstudy.execution.backends.placement import Node, Placement
-from sstudy.execution.payload.study import Parcel
+from sstudy.execution.payload.study import Payload
 from sstudy.execution.worker.replication import device_for
 from sstudy.execution.worker.supervisor import WorkerProcess
 
@@ -15,17 +15,17 @@ from sstudy.execution.worker.supervisor import WorkerProcess
 class LocalCluster:
     patience = 0.0
 
-    def __init__(self, parcel: Parcel, workers: int | None, *, needs_gpus: bool) -> None:
-        self._parcel = parcel
-        self._workers = workers or max(1, allotted_cores() // parcel.threads)
+    def __init__(self, payload: Payload, workers: int | None, *, needs_gpus: bool) -> None:
+        self._payload = payload
+        self._workers = workers or max(1, allotted_cores() // payload.threads)
         self._needs_gpus = needs_gpus
 
     def nodes(self) -> list[Node]:
-        return [Node("local", self._workers * self._parcel.threads, self._gpus)]
+        return [Node("local", self._workers * self._payload.threads, self._gpus)]
 
     def worker(self, placement: Placement) -> WorkerProcess:
         visible = {"CUDA_VISIBLE_DEVICES": ",".join(placement.devices)} if placement.gpus else {}
-        return WorkerProcess(self._parcel, device_for(placement.gpus), visible)
+        return WorkerProcess(self._payload, device_for(placement.gpus), visible)
 
     @cached_property
     def _gpus(self) -> tuple[str, ...]:

@@ -17,10 +17,10 @@ from sstudy.execution.backends.placement import Node, Placement
 from sstudy.execution.backends.pool import WorkerLost
 from sstudy.execution.messages import Batch, Report, between, size_of
 from sstudy.execution.payload.sources import Sources, install_sources
-from sstudy.execution.payload.study import Parcel
+from sstudy.execution.payload.study import Payload
 from sstudy.execution.worker.replication import device_for
 from sstudy.execution.worker.supervisor import WorkerProcess
-from sstudy.store.records import Failure, Span
+from sstudy.store.records import Failure, TaskResult
 
 _PLACEMENT_SECONDS = 60
 
@@ -28,9 +28,9 @@ _PLACEMENT_SECONDS = 60
 class RayCluster:
     patience = 20.0
 
-    def __init__(self, parcel: Parcel, sources: Sources) -> None:
-        self._threads = parcel.threads
-        self._cargo = ray.put((parcel, sources))
+    def __init__(self, payload: Payload, sources: Sources) -> None:
+        self._threads = payload.threads
+        self._cargo = ray.put((payload, sources))
         self._host = ray.remote(_Host)
 
     def nodes(self) -> list[Node]:
@@ -102,13 +102,13 @@ class RayWorker:
                 ray.get(self._actor.close.remote(), timeout=0.5)
         ray.kill(self._actor)
 
-    def _blame(self, lost: Batch) -> Span:
+    def _blame(self, lost: Batch) -> TaskResult:
         """Name the replication that ran out of memory, or if that is unknown, its configuration."""
-        span = Span(lost[0].configuration, lost[0].start, lost[0].start + 1, self._device)
+        done = TaskResult(lost[0].configuration, lost[0].start, lost[0].start + 1, self._device)
         if size_of(lost) == 1:
             message = "During this replication, Ray ended the worker for lack of memory."
-            span.failures.append(Failure(span.start, "crash", message, ""))
-        return span
+            done.failures.append(Failure(done.start, "crash", message, ""))
+        return done
 
 
 def _raise_if_ours(error: RayError) -> None:
@@ -122,12 +122,12 @@ def _raise_if_ours(error: RayError) -> None:
 class _Host:
     """The actor."""
 
-    def __init__(self, cargo: tuple[Parcel, Sources], device: str) -> None:
-        parcel, sources = cargo
+    def __init__(self, cargo: tuple[Payload, Sources], device: str) -> None:
+        payload, sources = cargo
         self._folder = tempfile.mkdtemp(prefix="sstudy-")
         search_path = install_sources(sources, Path(self._folder))
         self._worker = WorkerProcess(
-            dataclasses.replace(parcel, search_path=search_path), device, {}
+            dataclasses.replace(payload, search_path=search_path), device, {}
         )
         self._reports: Iterator[Report] | None = None
 

@@ -17,7 +17,7 @@ def public_environment() -> dict[str, str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Surroundings:
+class Environment:
     folder: str
     variables: dict[str, str]
     """Only those that the study's code names: the rest may hold secrets."""
@@ -26,7 +26,9 @@ class Surroundings:
     @classmethod
     def of(cls, fingerprinter: Fingerprinter) -> Self:
         environment = public_environment()
-        named = {name for reach in fingerprinter.reaches().values() for name in reach.variables}
+        named = {
+            name for found in fingerprinter.value_digests().values() for name in found.variables
+        }
         variables = {name: environment[name] for name in named & environment.keys()}
         return cls(folder=os.getcwd(), variables=variables, files=fingerprinter.files)
 

@@ -14,7 +14,7 @@ import sstudy
 from sstudy.definition.design import Design, innermost
 from sstudy.definition.script import RunWhileLoading, loading
 from sstudy.errors import WorkerError
-from sstudy.execution.payload.environment import Surroundings
+from sstudy.execution.payload.environment import Environment
 from sstudy.execution.payload.pickling import pickle_study
 from sstudy.execution.worker.shared_state import Constants, data_in, learning_state
 from sstudy.fingerprint.parts import Checks, Fingerprinter, failed_checks
@@ -24,10 +24,10 @@ from sstudy.fingerprint.values import find_by_name
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parcel:
+class Payload:
     release: str
     search_path: list[str]
-    surroundings: Surroundings
+    environment: Environment
     code: bytes
     """The function, the levels, its file's names, and by description the data among those."""
     imported_data: dict[str, tuple[str, str]]
@@ -49,17 +49,17 @@ class Parcel:
     settings: dict[tuple[str, str], Any]
 
 
-def pack(design: Design, fingerprinter: Fingerprinter) -> Parcel:
+def pack(design: Design, fingerprinter: Fingerprinter) -> Payload:
     levels = [(level.factor, level.value) for level in design.grid.levels]
     filename = getattr(getattr(innermost(design.function), "__code__", None), "co_filename", "")
     # cloudpickle misses the names that are looked up in a string, as with globals()[name].
     namespace = {
         n.name: n.value for n in fingerprinter.reached.values() if fingerprinter.is_at_home(n)
     }
-    reaches = fingerprinter.reaches()
-    uses_partial_fit = any(reach.uses_partial_fit for reach in reaches.values())
+    digests = fingerprinter.value_digests()
+    uses_partial_fit = any(found.uses_partial_fit for found in digests.values())
     holders = {
-        text for text in reaches if _has_any(learning_state(reaches[text], uses_partial_fit))
+        text for text in digests if _has_any(learning_state(digests[text], uses_partial_fit))
     }
     data = {
         text: name
@@ -73,10 +73,10 @@ def pack(design: Design, fingerprinter: Fingerprinter) -> Parcel:
         for level in design.grid.levels
         if _has_any(data_in(level.value))
     }
-    return Parcel(
+    return Payload(
         release=_release(),
         search_path=list(sys.path),
-        surroundings=Surroundings.of(fingerprinter),
+        environment=Environment.of(fingerprinter),
         code=pickle_study((design.function, levels, namespace, sent), fingerprinter),
         imported_data=imported,
         model_holders=sorted(holders),
@@ -99,19 +99,19 @@ def pack(design: Design, fingerprinter: Fingerprinter) -> Parcel:
     )
 
 
-def unpack(parcel: Parcel) -> tuple[Callable[..., Any], list[tuple[str, Any]], Constants]:
+def unpack(payload: Payload) -> tuple[Callable[..., Any], list[tuple[str, Any]], Constants]:
     """Make this process like the runner's; return the function, the levels and their data."""
-    if parcel.release != _release():
-        raise WorkerError(f"The runner has {parcel.release}, but a worker has {_release()}.")
-    parcel.surroundings.enter()
-    sys.path[:] = dict.fromkeys([*parcel.search_path, *sys.path])
-    filename, source = parcel.home
+    if payload.release != _release():
+        raise WorkerError(f"The runner has {payload.release}, but a worker has {_release()}.")
+    payload.environment.enter()
+    sys.path[:] = dict.fromkeys([*payload.search_path, *sys.path])
+    filename, source = payload.home
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    apply_settings(parcel.settings)
+    apply_settings(payload.settings)
     try:
         with loading():
-            function, levels, namespace, data = pickle.loads(parcel.code)
-            different = failed_checks(parcel.checks, parcel.own_packages)
+            function, levels, namespace, data = pickle.loads(payload.code)
+            different = failed_checks(payload.checks, payload.own_packages)
     except RunWhileLoading:
         raise WorkerError(
             "The study imports a module that runs a study when it is imported. Put that call "
@@ -123,14 +123,14 @@ def unpack(parcel: Parcel) -> tuple[Callable[..., Any], list[tuple[str, Any]], C
             "file was edited, reload it or start again. If the value is set while the program "
             "runs, or drawn at random, keep it in the study's own file or make it a factor."
         )
-    np.seterr(**parcel.floating_point_errors)
+    np.seterr(**payload.floating_point_errors)
     if namespace:
         innermost(function).__globals__.update(namespace)
-    _show_every_warning(parcel.warning_filters)
-    data |= {text: find_by_name(*name) for text, name in parcel.imported_data.items()}
-    holders = {text: data[text] for text in parcel.model_holders}
-    unread = {module for module, name in parcel.checks if not name}
-    return function, levels, Constants(data, holders, parcel.uses_partial_fit, unread)
+    _show_every_warning(payload.warning_filters)
+    data |= {text: find_by_name(*name) for text, name in payload.imported_data.items()}
+    holders = {text: data[text] for text in payload.model_holders}
+    unread = {module for module, name in payload.checks if not name}
+    return function, levels, Constants(data, holders, payload.uses_partial_fit, unread)
 
 
 def _has_any(found: Iterator[Any]) -> bool:

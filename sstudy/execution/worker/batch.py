@@ -9,7 +9,7 @@ from typing import Any
 from sstudy.errors import OutputError
 from sstudy.execution.messages import Batch, Report, Task
 from sstudy.execution.worker.replication import Replicator
-from sstudy.store.records import Failure, Span
+from sstudy.store.records import Failure, TaskResult
 
 # The cursor is shared with the supervisor: the worker writes its position, and obeys the limit.
 POSITION, LIMIT = 0, 1
@@ -63,7 +63,7 @@ class BatchRunner:
     def flush(self, *, is_last: bool = False) -> None:
         self._cursor[POSITION] = BETWEEN_REPLICATIONS
         report, self._report = self._report, Report(position=self._report.position)
-        report.spans = [span for span in report.spans if span.stop > span.start]
+        report.finished = [done for done in report.finished if done.stop > done.start]
         report.is_last = is_last
         if len(sys.modules) != self._n_modules:
             self._n_modules, report.versions = len(sys.modules), loaded_versions()
@@ -82,7 +82,7 @@ class BatchRunner:
     def _run_task(self, task: Task) -> bool:
         """Return whether to go on with the batch."""
         replicate, encode, cursor = self._replicator.prepare(task), self._encode, self._cursor
-        span = self._open_span(task, task.start)
+        done = self._open_result(task, task.start)
         position, failures_in_a_row = self._report.position, 0
         started = perf_counter()
         for replication in range(task.start, task.stop):
@@ -95,35 +95,35 @@ class BatchRunner:
                 self.is_in_function = False
             except self._recorded as error:
                 self.is_in_function = False
-                span.failures.append(_failure(replication, error))
+                done.failures.append(_failure(replication, error))
                 failures_in_a_row += 1
                 ended = perf_counter()
             else:
                 ended = perf_counter()
-                span.results.append((replication, ended - started, outputs))
+                done.results.append((replication, ended - started, outputs))
                 self._output_size += len(outputs)
                 failures_in_a_row = 0
             if self._warnings:
-                span.warnings.append((replication, self._warnings))
+                done.warnings.append((replication, self._warnings))
                 self._warnings = {}
-            span.stop = replication + 1
-            span.seconds += ended - started
+            done.stop = replication + 1
+            done.seconds += ended - started
             self._report.position = position = position + 1
             started = ended
-            if failures_in_a_row >= self._give_up_after and span.stop < task.stop:
+            if failures_in_a_row >= self._give_up_after and done.stop < task.stop:
                 # The runner decides whether this configuration is hopeless.
-                self._report.returned.append(task._replace(start=span.stop))
-                self._report.position += task.stop - span.stop
+                self._report.returned.append(task._replace(start=done.stop))
+                self._report.position += task.stop - done.stop
                 break
             if ended > self._report_at:
                 self.flush()
-                span, started = self._open_span(task, replication + 1), perf_counter()
+                done, started = self._open_result(task, replication + 1), perf_counter()
         return True
 
-    def _open_span(self, task: Task, start: int) -> Span:
-        span = Span(task.configuration, start, start, self._replicator.device)
-        self._report.spans.append(span)
-        return span
+    def _open_result(self, task: Task, start: int) -> TaskResult:
+        done = TaskResult(task.configuration, start, start, self._replicator.device)
+        self._report.finished.append(done)
+        return done
 
 
 def loaded_versions() -> dict[str, str]:

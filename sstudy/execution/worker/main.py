@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from sstudy.definition.seeds import seeding
 from sstudy.errors import StudyError, WorkerError
 from sstudy.execution.messages import Report
-from sstudy.execution.payload.study import Parcel, unpack
+from sstudy.execution.payload.study import Payload, unpack
 from sstudy.execution.worker.batch import LIMIT, BatchRunner
 from sstudy.execution.worker.replication import DEVICE_VARIABLE, Replicator
 from sstudy.store.values import Encoder
@@ -40,9 +40,9 @@ def main() -> None:
 
 
 def _serve(connection: Connection, cursor: memoryview) -> None:
-    parcel: Parcel = connection.recv()
+    payload: Payload = connection.recv()
     try:
-        function, levels, constants = unpack(parcel)
+        function, levels, constants = unpack(payload)
     except BaseException as error:
         trace = f"A worker cannot load the study.\n{traceback.format_exc()}"
         connection.send(str(error) if isinstance(error, WorkerError) else trace)
@@ -50,7 +50,7 @@ def _serve(connection: Connection, cursor: memoryview) -> None:
 
     def send(report: Report) -> None:
         try:
-            if report.spans:
+            if report.finished:
                 constants.check()
         except StudyError as error:
             connection.send(str(error))
@@ -59,11 +59,11 @@ def _serve(connection: Connection, cursor: memoryview) -> None:
 
     with seeding() as seeder:
         runner = BatchRunner(
-            Replicator(function, levels, parcel.injected, seeder, os.environ[DEVICE_VARIABLE]),
-            Encoder(parcel.factors, parcel.required_outputs),
+            Replicator(function, levels, payload.injected, seeder, os.environ[DEVICE_VARIABLE]),
+            Encoder(payload.factors, payload.required_outputs),
             cursor,
             send,
-            give_up_after=parcel.give_up_after,
+            give_up_after=payload.give_up_after,
         )
         warnings.showwarning = runner.note_warning  # type: ignore[assignment]
         _save_on_sigterm(runner, cursor)

@@ -11,7 +11,7 @@ from xxhash import xxh3_128
 from sstudy.definition.seeds import is_generator, refuse_outside_generator
 from sstudy.errors import StudyError
 from sstudy.fingerprint.origins import Origins, package_of
-from sstudy.fingerprint.values import Reach
+from sstudy.fingerprint.values import ValueDigest
 
 _MOST_DEPTH = 4
 _PLAIN = {bool, int, float, str}
@@ -33,9 +33,9 @@ def data_in(value: Any, depth: int = 0) -> Iterator[Any]:
             yield from data_in(item, depth + 1)
 
 
-def learning_state(reach: Reach, uses_partial_fit: bool) -> Iterator[Any]:
+def learning_state(found: ValueDigest, uses_partial_fit: bool) -> Iterator[Any]:
     """Yield what a second fit would start from: networks' weights, and models that resume."""
-    for model in reach.models:
+    for model in found.models:
         if not hasattr(model, "get_params"):
             yield from (weights for weights in model.parameters() if weights.requires_grad)
         elif vars(model).get("warm_start") or (uses_partial_fit and hasattr(model, "partial_fit")):
@@ -60,7 +60,7 @@ class Constants:
         watched += [
             (f"trained a model that resumes from its last fit, in {name}", part)
             for name, value in model_holders.items()
-            for part in learning_state(Reach(value, name, origins, None), uses_partial_fit)
+            for part in learning_state(ValueDigest(value, name, origins, None), uses_partial_fit)
         ]
         by_identity = {id(part): (change, part) for change, part in watched}
         self._watched = [_Watched(*entry, origins) for entry in by_identity.values()]
@@ -93,7 +93,7 @@ class _Watched:
         return self._bytes != before and self._digest_now() != self._digest
 
     def _digest_now(self) -> str:
-        return Reach(self._value, self.change, self._origins, None).digest
+        return ValueDigest(self._value, self.change, self._origins, None).digest
 
 
 def _hash_of_bytes(value: Any) -> bytes:

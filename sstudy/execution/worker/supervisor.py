@@ -15,11 +15,11 @@ import sstudy
 from sstudy.errors import WorkerError
 from sstudy.execution.messages import Batch, Report, Task, between, size_of
 from sstudy.execution.payload.environment import public_environment
-from sstudy.execution.payload.study import Parcel
+from sstudy.execution.payload.study import Payload
 from sstudy.execution.worker.batch import BETWEEN_REPLICATIONS, LIMIT, POSITION, storable
 from sstudy.execution.worker.main import CURSOR_BYTES, DUMP_STACK
 from sstudy.execution.worker.replication import DEVICE_VARIABLE
-from sstudy.store.records import Failure, Span
+from sstudy.store.records import Failure, TaskResult
 
 _TICK_SECONDS = 0.05
 # A longer gap between looks means that we were suspended, probably along with the worker.
@@ -51,14 +51,14 @@ def thread_limits(threads: int) -> dict[str, str]:
 class WorkerProcess:
     """One worker, started again whenever it dies. Only `interrupt` may come from another thread."""
 
-    def __init__(self, parcel: Parcel, device: str, environment: Mapping[str, str]) -> None:
-        self._parcel = parcel
+    def __init__(self, payload: Payload, device: str, environment: Mapping[str, str]) -> None:
+        self._payload = payload
         self._device = device
         self._environment = {
             # The order of a set of strings must not differ between workers.
             "PYTHONHASHSEED": "0",
             **public_environment(),
-            **thread_limits(parcel.threads),
+            **thread_limits(payload.threads),
             "MPLBACKEND": "agg",
             DEVICE_VARIABLE: device,
             **environment,
@@ -73,7 +73,7 @@ class WorkerProcess:
                 return
             self._child = child = _Child(self._environment)
             with suppress(EOFError, OSError):
-                child.connection.send(self._parcel)
+                child.connection.send(self._payload)
                 while not child.connection.poll(_TICK_SECONDS):
                     if self._stop_at:
                         return
@@ -141,12 +141,12 @@ class WorkerProcess:
         kind, message = "crash", f"During this replication, {_describe_exit(status)}."
         if is_timeout:
             kind, message = "timeout", f"Still running after the timeout of {task.timeout:g} s."
-        span = Span(task.configuration, task.start, task.stop, self._device)
-        span.failures.append(Failure(task.start, kind, message, storable(stack)))
+        done = TaskResult(task.configuration, task.start, task.stop, self._device)
+        done.failures.append(Failure(task.start, kind, message, storable(stack)))
         if status in _FROM_OUTSIDE and not is_timeout:
-            report.killed = span
+            report.killed = done
         else:
-            report.spans.append(span)
+            report.finished.append(done)
         return report
 
     def _bury(self, *, wait: bool = True) -> tuple[int, str]:

@@ -14,14 +14,14 @@ from sstudy.results.messages import require_probability, unknown
 from sstudy.results.plots.layout import Facets, Layout
 from sstudy.results.plots.marks import name_incomplete, summary_note
 from sstudy.results.plots.style import GUIDE, Figure, restyled
-from sstudy.results.sample import Sample, wilson
+from sstudy.results.sample import UsableRows, wilson
 
 Band = Literal["pointwise", "null"] | None
 _MAX_STEPS = 2000
 
 
 def plot_ecdf(
-    sample: Sample, *, band: Band, confidence: float, up_to: float, **layout: Unpack[Layout]
+    sample: UsableRows, *, band: Band, confidence: float, up_to: float, **layout: Unpack[Layout]
 ) -> Figure:
     if band not in ("pointwise", "null", None):
         raise unknown("band", band, ["pointwise", "null", None])

@@ -16,7 +16,7 @@ _SPECTROSCOPIC_SIZES = (10_000, 100_000)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Split:
+class DataSplit:
     """Unscaled features, with an indicator for each level of a factor, and y within [0, 1]."""
 
     train_features: np.ndarray
@@ -26,7 +26,7 @@ class Split:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class DensityTask:
     """A data set and its preparation. `checksums` ties stored results to its files.
 
     Attributes
@@ -49,7 +49,7 @@ class Task:
     blur: float = 0.0
     whiten: bool = False
 
-    def split(self, rng: np.random.Generator) -> Split:
+    def split(self, rng: np.random.Generator) -> DataSplit:
         data = self.load()
         require_same_data(data.files, self.checksums)
         y = data.response * rng.uniform(1 - self.blur, 1 + self.blur, len(data.response))
@@ -59,7 +59,7 @@ class Task:
         features, y = as_matrix(data.features, "features"), spread_ties(y, rng=rng).clip(0, 1)
         rows = rng.permutation(len(y))[: self.n_rows]
         test, train = np.split(rows, [thesis_validation_size(len(rows))])
-        return Split(
+        return DataSplit(
             train_features=features[train],
             train_y=y[train],
             test_features=features[test],
@@ -67,9 +67,9 @@ class Task:
         )
 
 
-def available_tasks() -> dict[str, Task]:
+def available_tasks() -> dict[str, DensityTask]:
     """Return the tasks whose data is at hand, and warn of the others."""
-    tasks: dict[str, Task] = {}
+    tasks: dict[str, DensityTask] = {}
     problems = []
     for load in (tabular.sdss, tabular.pnad, tabular.sgemm, tabular.diamonds):
         try:
@@ -83,7 +83,7 @@ def available_tasks() -> dict[str, Task]:
     return tasks
 
 
-def _tasks_of(load: Callable[[], tabular.Dataset]) -> dict[str, Task]:
+def _tasks_of(load: Callable[[], tabular.Dataset]) -> dict[str, DensityTask]:
     data = load()
     most = 1 if load is tabular.sdss else np.inf
     if data.response.min() < 0 or data.response.max() > most:
@@ -91,7 +91,7 @@ def _tasks_of(load: Callable[[], tabular.Dataset]) -> dict[str, Task]:
             f"The response in {data.files[0]} must lie in [0, {most}]; it runs from "
             f"{data.response.min():g} to {data.response.max():g}. Drop the other rows."
         )
-    task = Task(load=load, checksums=tuple(data.checksums), is_substitute=data.is_substitute)
+    task = DensityTask(load=load, checksums=tuple(data.checksums), is_substitute=data.is_substitute)
     if load is tabular.sdss:
         smallest = _SPECTROSCOPIC_SIZES[0]
         return {

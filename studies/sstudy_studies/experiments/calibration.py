@@ -19,10 +19,10 @@ from sstudy_studies.experiment import (
     Check,
     Claim,
     Experiment,
-    Figure,
+    FigureItem,
     NotComparable,
     Scale,
-    Table,
+    TableItem,
 )
 from sstudy_studies.generators import independence as generators
 from sstudy_studies.summaries import cells, checks
@@ -191,7 +191,7 @@ CALIBRATION = Experiment(
         "laptop": "n = 200, and n = 2000 for six nulls; gcit has only nine nulls.",
     },
     items=[
-        Table(
+        TableItem(
             id="calibration-table",
             title="Share of true null hypotheses rejected at 5%, with default arguments",
             cells=partial(rejection_cells, row=["null", "n"]),
@@ -205,7 +205,7 @@ CALIBRATION = Experiment(
                 for method in COVERED
             ],
         ),
-        Figure(
+        FigureItem(
             id="calibration-figure",
             title="Size of each test at 5%, on nulls inside and outside its assumption",
             draw=draw_sizes,
@@ -225,7 +225,7 @@ POWER = Experiment(
         "laptop": "100 replications of kci, and of gcit in three cells.",
     },
     items=[
-        Table(
+        TableItem(
             id="independence-power-table",
             title="Power at 5% with 1000 rows and default arguments",
             cells=partial(rejection_cells, row=["model", "b"]),

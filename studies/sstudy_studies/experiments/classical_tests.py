@@ -13,7 +13,16 @@ from scipy import stats
 import sstudy
 import sstudy_studies
 from sstudy_studies.calls import pvalue_of
-from sstudy_studies.experiment import Added, Cell, Check, Claim, Experiment, Figure, Scale, Table
+from sstudy_studies.experiment import (
+    Added,
+    Cell,
+    Check,
+    Claim,
+    Experiment,
+    FigureItem,
+    Scale,
+    TableItem,
+)
 from sstudy_studies.generators.introductory import shifted_lognormal
 from sstudy_studies.summaries import cells, checks, gap
 
@@ -100,25 +109,25 @@ EXPERIMENT = Experiment(
         "full": DEPARTURE,
     },
     items=[
-        Table(
+        TableItem(
             id="table-2",
             title="Type I error of two-sample tests on log-normal samples",
             cells=partial(rejections, shift=0, rate="type1"),
             labels=LABELS,
         ),
-        Table(
+        TableItem(
             id="table-3",
             title="Power of two-sample tests on log-normal samples shifted by 0.1",
             cells=partial(rejections, shift=SHIFT, rate="power"),
             labels=LABELS,
         ),
-        Figure(
+        FigureItem(
             id="figure-5",
             title="Distribution of p-values under the null hypothesis",
             draw=partial(draw_pvalues, shift=0),
             claims=[Claim("Every test's null p-values are uniform.", uniform_under_the_null)],
         ),
-        Figure(
+        FigureItem(
             id="figure-6",
             title="Distribution of p-values under the alternative: power against the level",
             draw=partial(draw_pvalues, shift=SHIFT),

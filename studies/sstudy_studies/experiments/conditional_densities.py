@@ -29,17 +29,17 @@ from sstudy_methods.density.distributions import FLOOR
 from sstudy_methods.density.regressors import Forest
 from sstudy_methods.published import density as published
 from sstudy_studies.datasets import MissingData
-from sstudy_studies.datasets.density_tasks import Task, available_tasks
+from sstudy_studies.datasets.density_tasks import DensityTask, available_tasks
 from sstudy_studies.experiment import (
     Added,
     Cell,
     Check,
     Claim,
     Experiment,
-    Figure,
+    FigureItem,
     NotComparable,
     Scale,
-    Table,
+    TableItem,
 )
 
 UNIT = (0.0, 1.0)
@@ -78,7 +78,7 @@ SLIPS = {
 
 
 def fit_and_score(
-    dataset: Task, method: Callable[[], Any], subset: int | None, rng: np.random.Generator
+    dataset: DensityTask, method: Callable[[], Any], subset: int | None, rng: np.random.Generator
 ) -> dict[str, Any]:
     split = replace(dataset, n_rows=subset or dataset.n_rows).split(rng)
     train, test, model = split.train_features, split.test_features, method()
@@ -285,7 +285,7 @@ EXPERIMENT = Experiment(
         "full": "Five splits instead of one.",
     },
     items=[
-        Table(
+        TableItem(
             id="table-17",
             title="Score (higher is better) and CRPS (lower is better) of conditional densities",
             cells=scores,
@@ -310,7 +310,7 @@ EXPERIMENT = Experiment(
                 ),
             ],
         ),
-        Figure(
+        FigureItem(
             id="figure-34",
             title="Estimated densities of the first SGEMM test row, on a symmetric-log scale",
             draw=draw_densities,

@@ -12,7 +12,7 @@ import sstudy
 import sstudy_methods
 import sstudy_studies
 from sstudy_methods.published import density as published
-from sstudy_studies.experiment import Added, Cell, Check, Claim, Experiment, Scale, Table
+from sstudy_studies.experiment import Added, Cell, Check, Claim, Experiment, Scale, TableItem
 from sstudy_studies.generators.density import beta_mixture, beta_mixture_pdf
 from sstudy_studies.summaries import cells, checks, gap
 
@@ -67,7 +67,7 @@ EXPERIMENT = Experiment(
     cpu_minutes={"smoke": 0.02, "laptop": 0.4, "full": 0.4},
     departures={"smoke": "10 replications instead of 500 and 30."},
     items=[
-        Table(
+        TableItem(
             id="table-4",
             title="Integrated squared error of density estimates of a beta mixture",
             cells=losses,

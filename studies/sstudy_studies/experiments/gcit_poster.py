@@ -13,7 +13,7 @@ import sstudy
 import sstudy_methods
 import sstudy_studies
 from sstudy_studies.calls import pvalue_of
-from sstudy_studies.experiment import Added, Check, Claim, Experiment, Figure, Scale
+from sstudy_studies.experiment import Added, Check, Claim, Experiment, FigureItem, Scale
 from sstudy_studies.generators.independence import post_nonlinear
 from sstudy_studies.summaries import checks
 
@@ -121,7 +121,7 @@ def panel(links: Links, title: str) -> Experiment:
             "laptop": "Three dimensions, and 8 to 100 replications instead of 500.",
         },
         items=[
-            Figure(
+            FigureItem(
                 id=f"gcit-{links}",
                 title=f"Size and power of GCIT against the columns of z: {title}",
                 draw=draw,

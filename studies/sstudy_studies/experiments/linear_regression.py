@@ -11,7 +11,7 @@ from sklearn.linear_model import Lasso, LinearRegression
 
 import sstudy
 import sstudy_studies
-from sstudy_studies.experiment import Added, Cell, Experiment, Scale, Table
+from sstudy_studies.experiment import Added, Cell, Experiment, Scale, TableItem
 from sstudy_studies.generators.introductory import linear_model
 from sstudy_studies.summaries import cells
 
@@ -58,7 +58,7 @@ EXPERIMENT = Experiment(
         for scale, count in REPLICATIONS.items()
     },
     items=[
-        Table(
+        TableItem(
             id="table-1",
             title="Test R² of linear regressions, with 10 (complete) or 5 (sparse) active features",
             cells=scores,

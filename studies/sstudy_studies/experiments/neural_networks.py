@@ -14,7 +14,7 @@ import sstudy_methods
 import sstudy_studies
 from sstudy_methods.neural.regressor import NetworkRegressor
 from sstudy_methods.neural.settings import BatchGrowth, Recipe, thesis_architecture
-from sstudy_studies.experiment import Added, Check, Claim, Experiment, Figure, Scale
+from sstudy_studies.experiment import Added, Check, Claim, Experiment, FigureItem, Scale
 from sstudy_studies.generators.networks import NOISE_VARIANCE, random_network, waves
 from sstudy_studies.summaries import checks
 
@@ -113,9 +113,9 @@ def stays_above_the_noise(results: sstudy.Results, **setting: bool) -> list[Chec
     return checks(errors, "test error", low=NOISE_VARIANCE)
 
 
-def width_figure(number: int, dropout: bool, batch_norm: bool) -> Figure:
+def width_figure(number: int, dropout: bool, batch_norm: bool) -> FigureItem:
     first, second = ("with" if used else "without" for used in (dropout, batch_norm))
-    return Figure(
+    return FigureItem(
         id=f"figure-{number}",
         title=f"Error against width, {first} dropout and {second} batch normalisation",
         draw=partial(draw_errors, dropout=dropout, batch_norm=batch_norm),
@@ -134,7 +134,7 @@ def width_figure(number: int, dropout: bool, batch_norm: bool) -> Figure:
 RANDOM_NETWORKS = Experiment(
     name="random-networks",
     items=[
-        Figure(
+        FigureItem(
             id="figure-3",
             title="Ten untrained ReLU networks with four hidden layers of 100 units",
             draw=draw_random_networks,

@@ -13,7 +13,7 @@ import pandas as pd
 import sstudy
 from sstudy_studies.datasets import tabular
 from sstudy_studies.datasets.sources import require_same_data
-from sstudy_studies.experiment import Added, Cell, Check, Claim, Experiment, Scale, Table
+from sstudy_studies.experiment import Added, Cell, Check, Claim, Experiment, Scale, TableItem
 from sstudy_studies.experiments.predictive_settings import (
     LABELS,
     LEARNERS,
@@ -121,7 +121,7 @@ EXPERIMENT = Experiment(
         "They see 3000 diamonds; the linear learner sees all.",
     },
     items=[
-        Table(
+        TableItem(
             id=f"table-{number}",
             title=f"P-values for each feature of the diamonds, given the others and {decoy}",
             note=f"{decoy} is the sum of the codes of {' and '.join(grades)} and standard normal "

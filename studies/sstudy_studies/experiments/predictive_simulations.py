@@ -10,7 +10,15 @@ import matplotlib.figure
 import numpy as np
 
 import sstudy
-from sstudy_studies.experiment import Added, Check, Claim, Experiment, Figure, NotComparable, Scale
+from sstudy_studies.experiment import (
+    Added,
+    Check,
+    Claim,
+    Experiment,
+    FigureItem,
+    NotComparable,
+    Scale,
+)
 from sstudy_studies.experiments.predictive_settings import (
     LABELS,
     LEARNERS,
@@ -172,8 +180,8 @@ def networks_lead(results: sstudy.Results, n: int, b: float) -> Iterator[Check]:
     yield mean_check("mean power of network - forest", gains, low=0)
 
 
-def near_linear_figures(n: int, first: int) -> Iterator[Figure]:
-    yield Figure(
+def near_linear_figures(n: int, first: int) -> Iterator[FigureItem]:
+    yield FigureItem(
         id=f"figure-{first}",
         title=f"Distribution of p-values under the null hypothesis, n = {n:,}",
         draw=partial(draw_null, n=n),
@@ -217,7 +225,7 @@ def near_linear_figures(n: int, first: int) -> Iterator[Figure]:
         claims.append(Claim("Power grows with b.", partial(power_grows_with_b, n=n, rival=rival)))
         if n > SIZES[0]:
             claims.append(Claim("Power grows with n.", partial(power_grows_with_n, rival=rival)))
-        yield Figure(
+        yield FigureItem(
             id=f"figure-{number}",
             title=f"Power of COINP and {rival} at 5%, n = {n:,}",
             note="A p-value of exactly 0.05 rejects here, and did not in the thesis.",
@@ -226,7 +234,7 @@ def near_linear_figures(n: int, first: int) -> Iterator[Figure]:
         )
 
 
-def nonlinear_figures(n: int, first: int) -> Iterator[Figure]:
+def nonlinear_figures(n: int, first: int) -> Iterator[FigureItem]:
     claims = {
         5: {
             "Tests with forests are conservative.": forests_are_conservative,
@@ -239,7 +247,7 @@ def nonlinear_figures(n: int, first: int) -> Iterator[Figure]:
     }
     cases = [(distribution, b) for distribution in claims for b in EFFECTS]
     for number, (distribution, b) in enumerate(cases, first):
-        yield Figure(
+        yield FigureItem(
             id=f"figure-{number}",
             title=f"Distribution of p-values for distribution {distribution}, with no effect and "
             f"with b = {b}, n = {n:,}",
@@ -252,7 +260,7 @@ def nonlinear_figures(n: int, first: int) -> Iterator[Figure]:
 
 
 def _experiment(
-    name: str, items: list[Figure], cpu_minutes: dict[Scale, float], **design: Any
+    name: str, items: list[FigureItem], cpu_minutes: dict[Scale, float], **design: Any
 ) -> Experiment:
     return Experiment(
         name=name,

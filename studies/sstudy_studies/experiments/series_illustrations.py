@@ -5,7 +5,7 @@ import numpy as np
 
 from sstudy.results.plots import DASHES, new_figure
 from sstudy_methods.density import series
-from sstudy_studies.experiment import Check, Claim, Experiment, Figure
+from sstudy_studies.experiment import Check, Claim, Experiment, FigureItem
 
 _INPUTS = np.linspace(-2, 7, 901)
 _LINKS = {"Softplus": np.logaddexp(0, _INPUTS), "Exponential": np.exp(_INPUTS), "Identity": _INPUTS}
@@ -39,8 +39,8 @@ def softplus_is_closer(_: object = None) -> list[Check]:
 EXPERIMENT = Experiment(
     name="series-illustrations",
     items=[
-        Figure(id="figure-32", title="Some terms of the Fourier series", draw=draw_terms),
-        Figure(
+        FigureItem(id="figure-32", title="Some terms of the Fourier series", draw=draw_terms),
+        FigureItem(
             id="figure-33",
             title="The softplus, exponential and identity functions",
             draw=draw_links,

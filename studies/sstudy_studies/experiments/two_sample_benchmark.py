@@ -15,7 +15,16 @@ import sstudy_methods as sm
 import sstudy_studies
 from sstudy.results.plots import plot_lollipop
 from sstudy_studies.calls import pvalue_of
-from sstudy_studies.experiment import Added, Cell, Check, Claim, Experiment, Figure, Scale, Table
+from sstudy_studies.experiment import (
+    Added,
+    Cell,
+    Check,
+    Claim,
+    Experiment,
+    FigureItem,
+    Scale,
+    TableItem,
+)
 from sstudy_studies.generators import two_sample as generators
 from sstudy_studies.summaries import cells, checks
 
@@ -166,7 +175,7 @@ EXPERIMENTS = [
         cpu_minutes={"smoke": 0.1, "laptop": 17, "full": 340},
         departures={"smoke": _SMOKE},
         items=[
-            Table(
+            TableItem(
                 id="two-sample-power",
                 title="Power of two-sample tests at 5%",
                 note=_SETTING,
@@ -175,7 +184,7 @@ EXPERIMENTS = [
                 labels=LABELS,
                 digits=2,
             ),
-            Table(
+            TableItem(
                 id="two-sample-seconds",
                 title="Median CPU seconds of one two-sample test",
                 note=_SETTING,
@@ -183,7 +192,7 @@ EXPERIMENTS = [
                 across="method",
                 labels=LABELS,
             ),
-            Figure(
+            FigureItem(
                 id="two-sample-lead",
                 title="Where vaecompare gains on MMD-FUSE and where it loses, on the same data",
                 note=_SETTING,
@@ -200,7 +209,7 @@ EXPERIMENTS = [
         cpu_minutes={"smoke": 0.1, "laptop": 8, "full": 52},
         departures={"smoke": _SMOKE},
         items=[
-            Table(
+            TableItem(
                 id="two-sample-rejections",
                 title="Rejection rate at 5% with default options: four nulls and two alternatives",
                 cells=rate_cells,

@@ -27,7 +27,16 @@ from sstudy_studies.datasets.cifar10 import (
     load_cifar10,
 )
 from sstudy_studies.datasets.sources import require_same_data
-from sstudy_studies.experiment import Added, Cell, Check, Claim, Experiment, Figure, Scale, Table
+from sstudy_studies.experiment import (
+    Added,
+    Cell,
+    Check,
+    Claim,
+    Experiment,
+    FigureItem,
+    Scale,
+    TableItem,
+)
 from sstudy_studies.experiments.vae_settings import GPUS, LAPTOP, SMOKE, Setting
 from sstudy_studies.reproduction.printed import printed_numbers
 
@@ -309,9 +318,11 @@ def median_beats_mean(results: sstudy.Results) -> Iterator[Check]:
         yield _misses_saved(_thesis_rows(results), *outputs)
 
 
-def _pair_tables(first: int, what: str, cells: Callable[..., Iterator[Cell]]) -> Iterator[Table]:
+def _pair_tables(
+    first: int, what: str, cells: Callable[..., Iterator[Cell]]
+) -> Iterator[TableItem]:
     for number, (average, refits) in enumerate(VARIANTS, first):
-        yield Table(
+        yield TableItem(
             id=f"table-{number}",
             title=f"{what}, by the {average} divergence {refits} refits",
             cells=partial(cells, output=_output(average, refits)),
@@ -338,7 +349,7 @@ EXPERIMENTS = [
             "of 32 units and 8 latent variables; 4 refits of 2000 draws instead of 90 of 10,000.",
         },
         items=[
-            Figure(
+            FigureItem(
                 id="figure-13",
                 title="Divergences between the autoencoders of CIFAR-10's classes",
                 note="Boxes show the quartiles and whiskers the 2% and 98% points; the diamond is "
@@ -371,7 +382,7 @@ EXPERIMENTS = [
         items=[
             *_pair_tables(5, "P-values between CIFAR-10's classes", pvalue_cells),
             *_pair_tables(9, _OUTCOMES, outcome_cells),
-            Table(
+            TableItem(
                 id="table-13",
                 title="Errors at 5% on CIFAR-10's pairs of classes",
                 cells=error_cells,

@@ -18,7 +18,15 @@ import sstudy_studies
 from sstudy.results.plots import plot_estimates
 from sstudy_methods.two_sample.distance import divergence_test
 from sstudy_studies.calls import pvalue_of
-from sstudy_studies.experiment import Added, Check, Claim, Experiment, Figure, NotComparable, Scale
+from sstudy_studies.experiment import (
+    Added,
+    Check,
+    Claim,
+    Experiment,
+    FigureItem,
+    NotComparable,
+    Scale,
+)
 from sstudy_studies.experiments.vae_settings import GPUS, LAPTOP, SMOKE, Setting
 from sstudy_studies.generators.two_sample import Samples, lognormal_contrast, shifted_mixture
 from sstudy_studies.summaries import checks, gap
@@ -210,7 +218,7 @@ EXPERIMENTS = [
             "of such fits. 80 replications under the null and 30 otherwise, instead of 200.",
         },
         items=[
-            Figure(
+            FigureItem(
                 id="figure-14",
                 title="Distribution of vaecompare's p-values on ten skewed columns, by shift",
                 note="The first two panels are the thesis' (a) and (b), with the median and the "
@@ -236,14 +244,14 @@ EXPERIMENTS = [
             "60 replications instead of 500.",
         },
         items=[
-            Figure(
+            FigureItem(
                 id="figure-15",
                 title="Power against the level, for a mixture of three normals shifted by 0.1",
                 note=_MIXTURE_NOTE,
                 draw=draw_power_steps,
                 claims=[Claim("vaecompare competes with the classical tests.", is_competitive)],
             ),
-            Figure(
+            FigureItem(
                 id="figure-16",
                 title="The power of Figure 15, joined by straight lines",
                 note=_MIXTURE_NOTE,

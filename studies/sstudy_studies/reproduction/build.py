@@ -12,7 +12,7 @@ from sstudy_studies.datasets import MissingData
 from sstudy_studies.experiment import Experiment
 from sstudy_studies.reproduction.items import Evidence, Made, make, not_made
 from sstudy_studies.reproduction.report import tally, write_report
-from sstudy_studies.reproduction.request import Progress, Request
+from sstudy_studies.reproduction.request import Completion, Request
 
 
 def build(experiments: Sequence[Experiment], request: Request, tell: Callable[[str], None]) -> bool:
@@ -52,7 +52,7 @@ def _after(seconds: float, request: Request) -> Request:
 def _make_items(experiment: Experiment, request: Request) -> Iterator[Made]:
     try:
         evidence = _gather(experiment, request)
-        progress = Progress.of(evidence.shown) if evidence else None
+        progress = Completion.of(evidence.shown) if evidence else None
     except StoreError:
         raise  # Every other experiment needs the store too.
     except Exception as error:

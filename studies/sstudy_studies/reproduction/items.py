@@ -7,11 +7,11 @@ from pathlib import Path
 
 from sstudy import Results
 from sstudy.errors import IncompleteWarning
-from sstudy.results import Table as Layout
+from sstudy.results import Table
 from sstudy.results.plots import save_figure
-from sstudy_studies.experiment import Claim, Figure, Item, NotComparable, Table
+from sstudy_studies.experiment import Claim, FigureItem, Item, NotComparable, TableItem
 from sstudy_studies.reproduction.printed import printed_numbers
-from sstudy_studies.reproduction.request import Progress
+from sstudy_studies.reproduction.request import Completion
 from sstudy_studies.reproduction.tables import save_table
 from sstudy_studies.reproduction.verdicts import Comparison, Verdict, compare_numbers, judge_claim
 
@@ -37,7 +37,7 @@ class Made:
     comparisons: Sequence[Comparison]
     departure: str = ""
     problem: str = ""
-    table: Layout | None = None
+    table: Table | None = None
     png: bytes | None = field(default=None, repr=False)
 
     @property
@@ -53,16 +53,16 @@ def not_made(item: Item, why: str) -> Made:
     return Made(item=item, comparisons=[*numbers, *claims], problem=why)
 
 
-def make(item: Table | Figure, evidence: Evidence | None, out: Path) -> Made:
+def make(item: TableItem | FigureItem, evidence: Evidence | None, out: Path) -> Made:
     departure = evidence.departure if evidence else ""
     arguments = [evidence.shown] if evidence else []
-    progress = Progress.of(evidence.shown) if evidence else None
+    progress = Completion.of(evidence.shown) if evidence else None
     problem = f"Incomplete: {progress}." if progress and not progress.is_complete else ""
     with warnings.catch_warnings():
         # Tables star such cells and figures mark them, and the caller reports the counts once.
         warnings.simplefilter("ignore", IncompleteWarning)
         claims = [_judge(claim, evidence) for claim in item.claims]
-        if isinstance(item, Table):
+        if isinstance(item, TableItem):
             cells = list(item.cells(*arguments))
             notes = [note for note in (item.note, departure, problem) if note]
             table, png = save_table(item, cells, notes, out / item.id), None
@@ -84,7 +84,7 @@ def make(item: Table | Figure, evidence: Evidence | None, out: Path) -> Made:
 
 
 def _judge(claim: Claim, evidence: Evidence | None) -> Comparison:
-    is_complete = not evidence or Progress.of(evidence.bundled).is_complete
+    is_complete = not evidence or Completion.of(evidence.bundled).is_complete
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", IncompleteWarning)
         try:

@@ -7,7 +7,7 @@ from sstudy.errors import CodeChangedError
 from sstudy_studies.datasets import MissingData
 from sstudy_studies.experiment import Experiment
 from sstudy_studies.reproduction.catalogue import position
-from sstudy_studies.reproduction.request import Progress, Request
+from sstudy_studies.reproduction.request import Completion, Request
 
 HEADER = ["item", "state", "experiment", "CPU min", "title"]
 
@@ -30,7 +30,7 @@ def _state(experiment: Experiment, request: Request, stored: Sequence[str]) -> s
     # Only a study that has run is built, since building one may download its data.
     if experiment.name in stored:
         try:
-            return str(Progress.of(request.stored(request.studies(experiment)[1])))
+            return str(Completion.of(request.stored(request.studies(experiment)[1])))
         except CodeChangedError:
             return "code changed"
         except MissingData:

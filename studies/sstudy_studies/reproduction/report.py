@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from importlib import metadata, resources
 from pathlib import Path
 
-from sstudy.results import Estimate
-from sstudy.results import Table as Layout
+from sstudy.results import Estimate, Table
 from sstudy.results.files import write_text
 from sstudy.results.page import render
 from sstudy_studies.reproduction.catalogue import position
@@ -26,7 +25,7 @@ def write_report(made: Sequence[Made], request: Request) -> Path:
     """Write both files for these items, and return the page's path."""
     made = sorted(made, key=lambda one: position(one.item))
     fields = [field.name for field in dataclasses.fields(Comparison)]
-    Layout(
+    Table(
         ["item", *fields, "scale", "departure"],
         [
             [
@@ -59,13 +58,13 @@ def _without_comparison(made: Made) -> Comparison:
     return Comparison(verdict=Verdict.NOT_COMPARABLE, reason=why)
 
 
-def _numbers(comparisons: Sequence[Comparison]) -> Layout:
+def _numbers(comparisons: Sequence[Comparison]) -> Table:
     def shown(value: float | str | None, se: float | None) -> object:
         if value is None or isinstance(value, str) or (se is None and value % 1 == 0):
             return int(value) if isinstance(value, float) else value
         return Estimate(value, se)
 
-    return Layout(
+    return Table(
         ["Row", "Column", "Printed", "Ours", "Verdict", "Reason"],
         [
             [

@@ -54,7 +54,7 @@ class Request:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Progress:
+class Completion:
     """How many of a study's replications are in the store."""
 
     n_planned: int
@@ -62,7 +62,7 @@ class Progress:
     n_failed: int
 
     @classmethod
-    def of(cls, results: Results) -> "Progress":
+    def of(cls, results: Results) -> "Completion":
         counts = results.progress()[["n_planned", "n_done", "n_failed"]].sum()
         return cls(**{str(name): int(count) for name, count in counts.items()})
 

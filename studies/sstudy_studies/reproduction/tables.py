@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from sstudy.errors import StudyError
-from sstudy.results import Estimate
-from sstudy.results import Table as Layout
-from sstudy_studies.experiment import Cell, Table
+from sstudy.results import Estimate, Table
+from sstudy_studies.experiment import Cell, TableItem
 
 
-def save_table(table: Table, cells: Sequence[Cell], notes: Sequence[str], stem: Path) -> Layout:
+def save_table(table: TableItem, cells: Sequence[Cell], notes: Sequence[str], stem: Path) -> Table:
     """Write the table to be read (.md, .tex) and to be computed with (.csv); return the first."""
     keys = list(dict.fromkeys(key for cell in cells for key in cell.row if key != table.across))
     rows: dict[tuple[Any, ...], dict[tuple[Any, ...], Cell]] = {}
@@ -28,7 +27,7 @@ def save_table(table: Table, cells: Sequence[Cell], notes: Sequence[str], stem: 
         needs_name = len({name for name, *_ in columns}) > 1 or len(column) == 1
         return ", ".join(str(label(part)) for part in (column if needs_name else column[1:]))
 
-    readable = Layout(
+    readable = Table(
         [*(str(label(key)) for key in keys), *map(heading, columns)],
         [
             [*map(label, levels), *(_shown(row.get(column), table.digits) for column in columns)]
@@ -46,7 +45,7 @@ def save_table(table: Table, cells: Sequence[Cell], notes: Sequence[str], stem: 
         for column in columns
         for field in (("value", "mcse") if column in uncertain else ("value",))
     ]
-    Layout(
+    Table(
         [*keys, *("_".join(map(str, name)) + "_mcse" * (part == "mcse") for name, part in fields)],
         [
             [*levels, *(_present(getattr(row.get(name), part, None)) for name, part in fields)]
@@ -56,7 +55,7 @@ def save_table(table: Table, cells: Sequence[Cell], notes: Sequence[str], stem: 
     return readable
 
 
-def _column_of(cell: Cell, table: Table) -> tuple[Any, ...]:
+def _column_of(cell: Cell, table: TableItem) -> tuple[Any, ...]:
     if table.across is None or table.across not in cell.row:
         return (cell.column,)
     return cell.column, cell.row[table.across]

@@ -10,7 +10,7 @@ import sstudy_methods as sm
 from sstudy_methods.density import rescaling, series
 from sstudy_methods.density.distributions import Tabulated
 from sstudy_methods.density.network import Decoder, Head
-from sstudy_methods.density.regressors import Forest, Neighbours, Problem
+from sstudy_methods.density.regressors import Forest, Neighbours, RegressionTask
 from sstudy_methods.density.warps import Logistic
 from sstudy_methods.neural.training import Step
 
@@ -25,7 +25,7 @@ def two_modes(n, seed):
 
 def problem_of(n):
     X, y, _ = two_modes(n, 0)
-    return Problem(
+    return RegressionTask(
         features=X, y=y, position=(y + 4) / 8, n_held=50, basis="cosine", n_terms=9, shrink=True
     )
 
