@@ -27,7 +27,7 @@ from threadpoolctl import threadpool_limits
 
 import sstudy_methods as sm
 from sstudy_methods.neural.settings import BatchGrowth, Recipe
-from sstudy_studies.experiments.vae_images import N_IMAGES, draw_images
+from sstudy_studies.experiments.two_sample.vae_images import N_IMAGES, draw_images
 from sstudy_studies.generators.two_sample import shift, shifted_mixture
 
 N_ROWS = 1000

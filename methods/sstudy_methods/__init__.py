@@ -9,14 +9,15 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from sstudy_methods import published
+from sstudy_methods.catalogue import available, describe, get, register
 from sstudy_methods.exports import exported_names, find_export
-from sstudy_methods.registry import Method, available, describe, get, register
+from sstudy_methods.registry import Method
 from sstudy_methods.result import TestResult, permutation_pvalue
 
 if TYPE_CHECKING:
-    from sstudy_methods.adversarial import *  # noqa: F403
     from sstudy_methods.density import *  # noqa: F403
     from sstudy_methods.independence import *  # noqa: F403
+    from sstudy_methods.independence.gcit import *  # noqa: F403
     from sstudy_methods.neural import *  # noqa: F403
     from sstudy_methods.two_sample import *  # noqa: F403
 
@@ -36,9 +37,9 @@ def _families() -> Iterator[ModuleType]:
     import sstudy_methods.independence as independence
 
     yield independence
-    import sstudy_methods.adversarial as adversarial
+    import sstudy_methods.independence.gcit as gcit
 
-    yield adversarial
+    yield gcit
     import sstudy_methods.neural as neural
 
     yield neural

@@ -1,18 +1,13 @@
-"""Methods by name, with what they are for and the device that suits them."""
+"""The table of methods. Each family adds its own, and `catalogue` looks them up."""
 
-import difflib
 import functools
 import inspect
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import metadata
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 Kind = Literal["two-sample", "independence", "density", "conditional-density", "regression"]
 Device = Literal["cpu", "cuda"]
-
-ENTRY_POINT_GROUP = "sstudy_methods.plugins"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +19,7 @@ class Method:
     kind: Kind
     device: Device
     extra: str | None
+    is_bundled: bool = False
 
     @property
     def gpus(self) -> int:
@@ -40,99 +36,19 @@ class Method:
 
 
 @functools.cache
-def _methods() -> dict[str, Method]:
+def methods() -> dict[str, Method]:
     """It fills as modules load, so as a constant it would unsettle a study's fingerprint."""
     return {}
 
 
-def register(
+def add_bundled(
     name: str,
     call: Callable[..., Any],
     *,
     kind: Kind,
     device: Device = "cpu",
     extra: str | None = None,
-    replace: bool = False,
 ) -> None:
-    """Make a test function or an estimator class available by name.
-
-    A package registers its methods when a module is imported, and names that module
-    in the entry-point group ``sstudy_methods.plugins``.
-
-    Parameters
-    ----------
-    kind
-        "two-sample" is called as ``(x, y)`` and "independence" as ``(x, y, z)``.
-        The other kinds build a scikit-learn estimator.
-    device
-        "cuda" if a GPU makes it faster. That is a preference: it must also run on the CPU.
-    extra
-        The optional dependency that its defaults need, such as "torch".
-    replace
-        Whether it may take over a name that is in use, other than a bundled method's.
-    """
-    if not callable(call):
-        raise TypeError(f"call must be a function or a class; got {call!r}.")
-    for argument, value, allowed in (("kind", kind, Kind), ("device", device, Device)):
-        if value not in get_args(allowed):
-            raise ValueError(f"{argument} must be one of {get_args(allowed)}; got {value!r}.")
-    method = Method(name=name, call=call, kind=kind, device=device, extra=extra)
-    if not replace and _methods().get(name, method) != method:
-        raise ValueError(f"{name!r} is already registered. Choose another, or pass replace=True.")
-    if replace and _is_bundled(name):
-        raise ValueError(
-            f"{name!r} is a bundled method, and a study's workers would still run that one. "
-            "Choose another name."
-        )
-    _methods()[name] = method
-
-
-def get(name: str) -> Callable[..., Any]:
-    """Return the function or class registered as `name`, such as "published.acoinp"."""
-    return describe(name).call
-
-
-def describe(name: str) -> Method:
-    """Return the record of the method registered as `name`."""
-    _import_providers()
-    if name not in _methods():
-        close = difflib.get_close_matches(name, _methods())
-        hint = f"Did you mean {' or '.join(map(repr, close))}? " if close else ""
-        raise KeyError(
-            f"No method is named {name!r}. {hint}`sstudy methods` lists them all. A study's "
-            "workers lack those that its script registers: put {name: sm.get(name)} in the grid."
-        )
-    return _methods()[name]
-
-
-def available(kind: Kind | None = None) -> list[Method]:
-    """Return the registered methods, of one kind or of all, ordered by kind and name."""
-    if kind is not None and kind not in get_args(Kind):
-        raise ValueError(f"kind must be one of {get_args(Kind)}; got {kind!r}.")
-    _import_providers()
-    chosen = (method for method in _methods().values() if kind in (None, method.kind))
-    return sorted(chosen, key=lambda method: (method.kind, method.name))
-
-
-def _is_bundled(name: str) -> bool:
-    import sstudy_methods
-
-    return name in dir(sstudy_methods) or name.startswith("published.")
-
-
-@functools.cache
-def _import_providers() -> None:
-    import sstudy_methods.adversarial
-    import sstudy_methods.density
-    import sstudy_methods.independence
-    import sstudy_methods.published.adversarial
-    import sstudy_methods.published.density
-    import sstudy_methods.published.independence
-    import sstudy_methods.published.two_sample
-    import sstudy_methods.two_sample  # noqa: F401
-
-    for plugin in metadata.entry_points(group=ENTRY_POINT_GROUP):
-        try:
-            plugin.load()
-        except Exception as error:  # Someone else's broken package must not hide our methods.
-            warnings.warn(f"Could not load the plug-in {plugin.name!r}: {error!r}", stacklevel=2)
+    methods()[name] = Method(
+        name=name, call=call, kind=kind, device=device, extra=extra, is_bundled=True
+    )

@@ -3,7 +3,8 @@
 Importing this package loads no heavy library; `sstudy.results.plots` loads Matplotlib.
 """
 
-from sstudy.results.facade import Results
-from sstudy.results.table import Estimate, Table
+from sstudy.results.api import Results
+from sstudy.results.tables.cells import Estimate
+from sstudy.results.tables.table import Table
 
 __all__ = ["Estimate", "Results", "Table"]

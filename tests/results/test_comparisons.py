@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from sstudy import IncompleteWarning, Results, SstudyWarning
-from sstudy.results.band import GRID, crossing_probability, null_band
+from sstudy.results.measures.band import GRID, crossing_probability, null_band
 
 # Each statistical assertion fails one seed in a million if the code is correct.
 FALSE_ALARM = 1e-6

@@ -10,7 +10,8 @@ import sstudy_methods as sm
 from sstudy_studies.datasets import MissingData, tabular
 from sstudy_studies.datasets.density_tasks import DensityTask
 from sstudy_studies.experiment import NotComparable
-from sstudy_studies.experiments import conditional_densities, density_estimators
+from sstudy_studies.experiments.density import conditional_densities
+from sstudy_studies.experiments.introduction import density_estimators
 from sstudy_studies.generators.density import beta_mixture, beta_mixture_pdf
 
 

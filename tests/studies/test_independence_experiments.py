@@ -7,8 +7,12 @@ import sstudy
 import sstudy_methods as sm
 from sstudy_studies.datasets import tabular
 from sstudy_studies.experiment import NotComparable
-from sstudy_studies.experiments import calibration, predictive_diamonds, predictive_simulations
-from sstudy_studies.experiments.predictive_settings import mean_check, rejections
+from sstudy_studies.experiments.independence import (
+    calibration,
+    predictive_diamonds,
+    predictive_simulations,
+)
+from sstudy_studies.experiments.independence.predictive_settings import mean_check, rejections
 from sstudy_studies.reproduction.printed import address, printed_numbers
 from sstudy_studies.reproduction.verdicts import Verdict, judge_claim
 

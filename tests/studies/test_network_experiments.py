@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 import sstudy_methods as sm
-from sstudy_studies.experiments import gcit_poster, neural_networks
+from sstudy_studies.experiments.independence import gcit_poster
+from sstudy_studies.experiments.introduction import neural_networks
 from sstudy_studies.generators.networks import random_network, waves
 
 

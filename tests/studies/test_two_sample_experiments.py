@@ -7,8 +7,8 @@ from scipy import stats
 
 import sstudy
 from sstudy.fingerprint.code import code_of
-from sstudy_studies.experiments import two_sample_benchmark as benchmark
-from sstudy_studies.experiments import vae_images, vae_simulations
+from sstudy_studies.experiments.two_sample import two_sample_benchmark as benchmark
+from sstudy_studies.experiments.two_sample import vae_images, vae_simulations
 from sstudy_studies.generators import two_sample as generators
 from sstudy_studies.reproduction.printed import printed_numbers
 from sstudy_studies.reproduction.verdicts import compare_numbers

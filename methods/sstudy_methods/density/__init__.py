@@ -6,13 +6,13 @@ from sstudy_methods.density.base import (
     TiedResponseWarning,
 )
 from sstudy_methods.density.bayesian import BayesianFourierDensity
-from sstudy_methods.density.cdfsnet import CDFSNet
+from sstudy_methods.density.cdfsnet.estimator import CDFSNet
 from sstudy_methods.density.flexcode import FlexCode
 from sstudy_methods.density.fourier import FourierDensity
 from sstudy_methods.density.gaussian import GaussianLinear
 from sstudy_methods.density.kde import KDE
 from sstudy_methods.density.scoring import DensityScore, score_density, spread_ties
-from sstudy_methods.registry import register
+from sstudy_methods.registry import add_bundled
 
 __all__ = [
     "KDE",
@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 for _estimator in (KDE, FourierDensity, BayesianFourierDensity):
-    register(_estimator.__name__, _estimator, kind="density")
-register("GaussianLinear", GaussianLinear, kind="conditional-density")
-register("FlexCode", FlexCode, kind="conditional-density")
-register("CDFSNet", CDFSNet, kind="conditional-density", extra="torch")
+    add_bundled(_estimator.__name__, _estimator, kind="density")
+add_bundled("GaussianLinear", GaussianLinear, kind="conditional-density")
+add_bundled("FlexCode", FlexCode, kind="conditional-density")
+add_bundled("CDFSNet", CDFSNet, kind="conditional-density", extra="torch")

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from sstudy_methods.density import series
 from sstudy_methods.density.base import DensityEstimator, as_points, central_levels
 from sstudy_methods.density.distributions import Tabulated, trapezoid_weights
-from sstudy_methods.density.warps import warp_around
+from sstudy_methods.density.transforms.warps import warp_around
 from sstudy_methods.inputs import require_count
 from sstudy_methods.randomness import RngLike, as_generator
 

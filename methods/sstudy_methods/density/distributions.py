@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from sstudy_methods.density.warps import Warp
+from sstudy_methods.density.transforms.warps import Warp
 
 # The share of a tabulated density that is spread evenly, so that no value is impossible.
 FLOOR = 1e-4

@@ -19,7 +19,7 @@ from sstudy_methods.density.regressors import (
     SeriesRegressor,
     TermByTerm,
 )
-from sstudy_methods.density.warps import has_long_tail, warp_around
+from sstudy_methods.density.transforms.warps import has_long_tail, warp_around
 from sstudy_methods.inputs import Standardiser, require_choice
 from sstudy_methods.randomness import RngLike, as_generator
 

@@ -7,7 +7,7 @@ import numpy as np
 from sstudy_methods.density import series
 from sstudy_methods.density.base import DensityEstimator
 from sstudy_methods.density.distributions import Tabulated
-from sstudy_methods.density.warps import warp_around
+from sstudy_methods.density.transforms.warps import warp_around
 
 
 class FourierDensity(DensityEstimator):

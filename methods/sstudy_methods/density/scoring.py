@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from sstudy_methods.density.base import DensityEstimator
-from sstudy_methods.density.warps import as_limits
+from sstudy_methods.density.transforms.warps import as_limits
 from sstudy_methods.inputs import as_vector, require_aligned, require_count, require_rows
 from sstudy_methods.randomness import RngLike, as_generator
 

@@ -3,9 +3,9 @@
 from sstudy_methods.independence.covariance import gcm, pcm
 from sstudy_methods.independence.kernels import kci, rcot
 from sstudy_methods.independence.predictive import coinp, cpi
-from sstudy_methods.registry import register
+from sstudy_methods.registry import add_bundled
 
 __all__ = ["coinp", "cpi", "gcm", "kci", "pcm", "rcot"]
 
 for _test in (coinp, cpi, gcm, pcm, kci, rcot):
-    register(_test.__name__, _test, kind="independence")
+    add_bundled(_test.__name__, _test, kind="independence")

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from sstudy_methods.exports import exported_names, find_export
 
 if TYPE_CHECKING:
-    from sstudy_methods.published.adversarial import *  # noqa: F403
     from sstudy_methods.published.density import *  # noqa: F403
+    from sstudy_methods.published.generative import *  # noqa: F403
     from sstudy_methods.published.independence import *  # noqa: F403
     from sstudy_methods.published.two_sample import *  # noqa: F403
 
@@ -20,9 +20,9 @@ def _families() -> Iterator[ModuleType]:
     import sstudy_methods.published.independence as independence
 
     yield independence
-    import sstudy_methods.published.adversarial as adversarial
+    import sstudy_methods.published.generative as generative
 
-    yield adversarial
+    yield generative
     import sstudy_methods.published.two_sample as two_sample
 
     yield two_sample

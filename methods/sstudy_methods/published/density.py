@@ -14,7 +14,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sstudy_methods import density
 from sstudy_methods.density.regressors import Neighbours
 from sstudy_methods.extras import require_extra
-from sstudy_methods.registry import register
+from sstudy_methods.registry import add_bundled
 
 __all__ = ["KDE", "BayesianFourierDensity", "CDFSNet", "FlexCode"]
 
@@ -72,7 +72,7 @@ def _thesis_regressor(regressor: Any) -> Any:
     return regressor
 
 
-register("published.KDE", KDE, kind="density")
-register("published.BayesianFourierDensity", BayesianFourierDensity, kind="density")
-register("published.FlexCode", FlexCode, kind="conditional-density")
-register("published.CDFSNet", CDFSNet, kind="conditional-density", device="cuda", extra="torch")
+add_bundled("published.KDE", KDE, kind="density")
+add_bundled("published.BayesianFourierDensity", BayesianFourierDensity, kind="density")
+add_bundled("published.FlexCode", FlexCode, kind="conditional-density")
+add_bundled("published.CDFSNet", CDFSNet, kind="conditional-density", device="cuda", extra="torch")

@@ -11,7 +11,7 @@ from sstudy_methods import independence
 from sstudy_methods.devices import DeviceLike
 from sstudy_methods.independence.learners import LearnerLike
 from sstudy_methods.randomness import RngLike
-from sstudy_methods.registry import register
+from sstudy_methods.registry import add_bundled
 from sstudy_methods.result import TestResult
 
 __all__ = ["acoinp", "ascpi", "coinp", "cpi", "scpi"]
@@ -68,7 +68,7 @@ def _as_in_thesis(
 def _variant(name: str, description: str, **choices: Any) -> Callable[..., TestResult]:
     variant = partial(_as_in_thesis, **choices)
     variant.__doc__ = description + _ARGUMENTS
-    register(f"published.{name}", variant, kind="independence")
+    add_bundled(f"published.{name}", variant, kind="independence")
     return variant
 
 

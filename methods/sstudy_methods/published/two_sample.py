@@ -11,7 +11,7 @@ from sstudy_methods import two_sample
 from sstudy_methods.devices import DeviceLike
 from sstudy_methods.inputs import require_choice
 from sstudy_methods.randomness import RngLike
-from sstudy_methods.registry import register
+from sstudy_methods.registry import add_bundled
 from sstudy_methods.result import TestResult
 from sstudy_methods.two_sample.distance import AVERAGES, divergence_test, permuted_divergences
 
@@ -59,4 +59,4 @@ def vaecompare(
     return divergence_test(divergences, average)
 
 
-register("published.vaecompare", vaecompare, kind="two-sample", device="cuda", extra="torch")
+add_bundled("published.vaecompare", vaecompare, kind="two-sample", device="cuda", extra="torch")

@@ -1,6 +1,6 @@
 """Tests of whether two samples share a distribution, and the distance between them."""
 
-from sstudy_methods.registry import register
+from sstudy_methods.registry import add_bundled
 from sstudy_methods.two_sample.classical import ks, mann_whitney, welch
 from sstudy_methods.two_sample.classifier import c2st
 from sstudy_methods.two_sample.distance import VAEDistance, vae_distance
@@ -23,5 +23,5 @@ __all__ = [
 ]
 
 for _test in (ks, mann_whitney, welch, energy, mmd, mmd_fuse, c2st):
-    register(_test.__name__, _test, kind="two-sample")
-register("vaecompare", vaecompare, kind="two-sample", extra="torch")
+    add_bundled(_test.__name__, _test, kind="two-sample")
+add_bundled("vaecompare", vaecompare, kind="two-sample", extra="torch")

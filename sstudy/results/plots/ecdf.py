@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from sstudy.errors import StudyError
-from sstudy.results.band import GRID, null_band
+from sstudy.results.measures.band import GRID, null_band
+from sstudy.results.measures.usable_rows import UsableRows, wilson
 from sstudy.results.messages import require_probability, unknown
 from sstudy.results.plots.layout import Facets, Layout
 from sstudy.results.plots.marks import name_incomplete, summary_note
 from sstudy.results.plots.style import GUIDE, Figure, restyled
-from sstudy.results.sample import UsableRows, wilson
 
 Band = Literal["pointwise", "null"] | None
 _MAX_STEPS = 2000

@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from sstudy.results.measures.usable_rows import is_incomplete, n_used, replications_note
 from sstudy.results.plots.layout import Facets
 from sstudy.results.plots.style import literal, restyled
-from sstudy.results.sample import is_incomplete, n_used, replications_note
 
 _SIZE = 4.5
 _NAMED_LINES = 4

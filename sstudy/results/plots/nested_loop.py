@@ -11,11 +11,11 @@ from matplotlib.transforms import BboxTransformTo, ScaledTranslation, blended_tr
 
 from sstudy.errors import StudyError
 from sstudy.results import levels
+from sstudy.results.measures.usable_rows import is_incomplete
 from sstudy.results.plots import measures as by_measure
 from sstudy.results.plots.layout import Facets, Layout
 from sstudy.results.plots.marks import draw_points, summary_note
 from sstudy.results.plots.style import GUIDE, Figure, literal, restyled
-from sstudy.results.sample import is_incomplete
 
 MAX_STEPS = 2000
 _PLOT_HEIGHT, _LOOP_HEIGHT = 2.4, 0.38

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from sstudy.errors import StudyError
 from sstudy.results import levels
-from sstudy.results.estimator import Estimator
+from sstudy.results.measures.estimator import Estimator
 from sstudy.results.plots.layout import Facets, Layout
 from sstudy.results.plots.marks import name_incomplete, summary_note
 from sstudy.results.plots.style import GUIDE, PALETTE, Figure, restyled

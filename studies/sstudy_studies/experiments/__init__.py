@@ -1,1 +1,1 @@
-"""One module per experiment; `sstudy_studies.reproduction.catalogue` finds them."""
+"""A folder for each chapter; `sstudy_studies.reproduction.catalogue` finds their experiments."""

@@ -16,7 +16,7 @@ def discover() -> tuple[list[Experiment], list[str]]:
     """Return the experiments, the paper's first, and a message for each module that is broken."""
     found: list[Experiment] = []
     broken = []
-    for module in pkgutil.iter_modules(experiments.__path__, f"{experiments.__name__}."):
+    for module in pkgutil.walk_packages(experiments.__path__, f"{experiments.__name__}."):
         try:
             values = vars(importlib.import_module(module.name)).values()
         except Exception as error:

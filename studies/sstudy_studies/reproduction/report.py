@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sstudy.results import Estimate, Table
 from sstudy.results.files import write_text
-from sstudy.results.page import render
+from sstudy.results.report.page import render
 from sstudy_studies.reproduction.catalogue import position
 from sstudy_studies.reproduction.items import Made
 from sstudy_studies.reproduction.request import Request

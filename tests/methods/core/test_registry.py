@@ -2,18 +2,19 @@ import functools
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
 import sstudy_methods as sm
-from sstudy_methods import registry
+from sstudy_methods import catalogue, registry
 
 
 @pytest.fixture(autouse=True)
-def scratch_registry(monkeypatch):
+def scratch_registry():
     sm.available()
-    methods = dict(registry._methods())
-    monkeypatch.setattr(registry, "_methods", lambda: methods)
+    with mock.patch.dict(registry.methods()):
+        yield
 
 
 def sign_test(x, y):
@@ -91,7 +92,7 @@ def test_plug_ins_are_loaded_and_a_broken_one_only_warns(tmp_path):
     info.mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: extras\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text(
-        f"[{registry.ENTRY_POINT_GROUP}]\nbroken = no_such_module\nsound = extra_methods\n"
+        f"[{catalogue.ENTRY_POINT_GROUP}]\nbroken = no_such_module\nsound = extra_methods\n"
     )
     (tmp_path / "extra_methods.py").write_text(
         "import sstudy_methods as sm\nsm.register('largest', max, kind='two-sample')\n"

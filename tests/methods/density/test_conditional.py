@@ -7,11 +7,12 @@ from scipy import stats
 from sklearn.neighbors import KNeighborsRegressor
 
 import sstudy_methods as sm
-from sstudy_methods.density import rescaling, series
+from sstudy_methods.density import series
+from sstudy_methods.density.cdfsnet.network import Decoder, Head
 from sstudy_methods.density.distributions import Tabulated
-from sstudy_methods.density.network import Decoder, Head
 from sstudy_methods.density.regressors import Forest, Neighbours, RegressionTask
-from sstudy_methods.density.warps import Logistic
+from sstudy_methods.density.transforms import rescaling
+from sstudy_methods.density.transforms.warps import Logistic
 from sstudy_methods.neural.training import Step
 
 

@@ -1,0 +1,1 @@
+"""CDFSNet: its estimator, its network, and the choice among its set-ups."""

@@ -1,0 +1,1 @@
+"""Transforms of the response, on which densities are easier to model."""

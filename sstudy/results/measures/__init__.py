@@ -1,0 +1,1 @@
+"""Summaries of a study's rows, with their Monte Carlo errors."""

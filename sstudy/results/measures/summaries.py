@@ -1,0 +1,53 @@
+"""Means and rejection rates, a row per configuration."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from sstudy.errors import StudyError
+from sstudy.results.measures import outputs
+from sstudy.results.measures.usable_rows import UsableRows
+from sstudy.results.messages import listing, require_probability
+from sstudy.study_data import StudyData
+
+
+def interleave(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join frames that have a row per configuration, keeping a configuration's rows together."""
+    return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+
+
+def summary(data: StudyData, names: Sequence[str], confidence: float) -> pd.DataFrame:
+    names = names or outputs.numeric_outputs(data)
+    if not names and len(data.finished):
+        raise StudyError(
+            f"No output holds single numbers; the outputs are {listing(data.outputs.columns)}. "
+            "Results.frame() has the values themselves."
+        )
+    return interleave([_mean(data, name, confidence) for name in names or [""]])
+
+
+def _mean(data: StudyData, output: str, confidence: float) -> pd.DataFrame:
+    sample = UsableRows(data, outputs.numbers(data, output))
+    sample.warn_if_incomplete(f"The mean of {output!r}" if output else "The summary")
+    if outputs.is_flag(data, output):
+        columns = sample.estimate_rate(sample.values, confidence)
+    else:
+        unbounded = np.full(len(sample.n), np.nan)
+        columns = sample.estimate_mean(sample.values, confidence)
+        columns |= {"bound_low": unbounded, "bound_high": unbounded}
+    return sample.frame(output=output, **columns, std_dev=np.sqrt(sample.variance(sample.values)))
+
+
+def pvalue_sample(data: StudyData, output: str) -> UsableRows:
+    sample = UsableRows(data, outputs.pvalues(data, output))
+    sample.warn_if_incomplete(f"The analysis of {output!r}")
+    return sample
+
+
+def rejection_rate(data: StudyData, output: str, alpha: float, confidence: float) -> pd.DataFrame:
+    require_probability("alpha", alpha)
+    sample = pvalue_sample(data, output)
+    return sample.frame(**sample.estimate_rate(sample.values <= alpha, confidence))

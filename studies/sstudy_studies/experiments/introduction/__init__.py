@@ -1,0 +1,1 @@
+"""The thesis' chapters 2 and 3."""
