@@ -12,7 +12,8 @@ from collections.abc import Iterator
 import sstudy
 from sstudy.execution.backends.placement import Node, Placement
 from sstudy.execution.messages import Batch, Report, size_of
-from sstudy.execution.run import Launch, RunOptions
+from sstudy.execution.options import RunOptions
+from sstudy.execution.run import Launch
 from sstudy.store.records import TaskResult
 from sstudy.store.schema import open_store
 
@@ -46,6 +47,7 @@ class SimulatedCluster:
         return TaskResult(configuration, start, stop, "cpu", self._cost * len(results), results)
 
     def start(self) -> None: ...
+    def repeat(self, *arguments: object) -> None: ...
     def interrupt(self) -> None: ...
     def close(self) -> None: ...
 
@@ -54,9 +56,9 @@ def utilisation(db: str, n_workers: int, cost: float) -> float:
     name = f"{n_workers} x {cost} at {time.time()}"
     study = sstudy.Study(lambda n: {}, name=name, grid={"n": range(100)}, replications=10**9)
     began = time.monotonic()
-    launch = Launch(study.design, RunOptions(max_time=SECONDS, progress=False))
+    launch = Launch(study.design, RunOptions(max_time=SECONDS, check=False, progress=False))
     launch.cluster = cluster = SimulatedCluster(n_workers, cost)
-    with open_store(db, create=True) as database:
+    with launch, open_store(db, create=True) as database:
         launch.run(database)
     low, high = began + WARM_UP_SECONDS, began + SECONDS
     worked = sum(max(0, min(stop, high) - max(start, low)) for start, stop in cluster.busy)

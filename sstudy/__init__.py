@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sstudy.errors import (
+    CheckError,
     CodeChangedError,
     IncompleteWarning,
     OutputError,
@@ -32,6 +33,7 @@ _LAZY = {
 }
 
 __all__ = [
+    "CheckError",
     "CodeChangedError",
     "IncompleteWarning",
     "Mean",

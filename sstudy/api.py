@@ -10,7 +10,11 @@ from typing import TYPE_CHECKING, Any
 from sstudy.definition.design import Design, Options
 from sstudy.definition.script import stop_if_loading
 from sstudy.errors import IncompleteWarning, OutputError, StudyError, suggestion
-from sstudy.execution.run import Launch, Outcome, RunOptions, plan_of, registration_of
+from sstudy.execution.checks.history import History
+from sstudy.execution.checks.inputs import Inputs
+from sstudy.execution.options import RunOptions
+from sstudy.execution.registration import plan_of, registration_of
+from sstudy.execution.run import Launch, Outcome
 from sstudy.fingerprint.code import code_of
 from sstudy.results import Results
 from sstudy.store.address import Location
@@ -55,28 +59,38 @@ class Study:
         """Run whatever the store lacks, and return this grid's results.
 
         `db` is a path or a URL; by default `SSTUDY_DB`, or else ./sstudy.db. The options are
-        `workers`, `ray`, `on_change`, `max_time`, `shard`, `lease` and `progress`.
+        `workers`, `ray`, `on_change`, `max_time`, `shard`, `lease`, `check` and `progress`.
         """
         stop_if_loading(self, db)
-        launch = Launch(self.design, _checked(RunOptions, options, "`run`"))
-        database = open_store(db, create=True)
-        try:
-            outcome = launch.run(database)
-            _warn_if_incomplete(self.name, outcome)
-        except BaseException:
-            database.close()
-            raise
+        with Launch(self.design, _checked(RunOptions, options, "`run`")) as launch:
+            database = open_store(db, create=True)
+            try:
+                outcome = launch.run(database)
+                _warn_if_incomplete(self.name, outcome)
+            except BaseException:
+                database.close()
+                raise
         return _results(database, outcome.plan)
 
     def results(self, db: Location = None, *, on_change: OnChange = "refuse") -> Results:
         """Return what is stored of this grid, without running or writing anything."""
         code = code_of(self.design)
         with open_store(db) as database:
-            ids = registration_of(database, self.design, code).look_up(on_change)
+            registration = registration_of(database, self.design, code)
+            ids = registration.look_up(on_change)
+            history = History(database, self.name, Inputs(self.design, code))
+            if on_change != "keep" and (stale := history.changed_files(ids)):
+                if on_change == "refuse":
+                    raise registration.refusal(*stale)
+                ids = registration.look_up(on_change, stale.configurations)
         return _results(database, plan_of(self.design, code, ids), self.design.grid.keys)
 
     def replay(self, replication: int, /, **factors: Any) -> Any:
-        """Run one replication in this process, on your own objects, for a debugger to follow."""
+        """Run one replication as a worker would, and return its outputs. Nothing is stored.
+
+        It runs in a copy of this process, so that your objects stay as they are. Under a debugger,
+        or if it raises an exception, it runs in this process itself.
+        """
         from sstudy.tools.replay import replay
 
         return replay(self.design, replication, factors)
@@ -86,8 +100,10 @@ class Study:
         from sstudy.tools.verify import verify
 
         stop_if_loading(self, db)
-        launch = Launch(self.design, _checked(RunOptions, options, "`verify`"))
-        with open_store(db) as database:
+        with (
+            Launch(self.design, _checked(RunOptions, options, "`verify`")) as launch,
+            open_store(db) as database,
+        ):
             return verify(launch, database, sample)
 
     def estimate(self, db: Location = None, **options: Any) -> "CostEstimate":
@@ -95,8 +111,7 @@ class Study:
         from sstudy.tools.estimate import estimate
 
         stop_if_loading(self, db)
-        with open_store(db, create=True) as database:
-            return estimate(self.design, _checked(RunOptions, options, "`estimate`"), database)
+        return estimate(self.design, _checked(RunOptions, options, "`estimate`"), db)
 
 
 def study(*misplaced: Any, **options: Any) -> Callable[[Callable[..., Any]], Study]:

@@ -29,6 +29,10 @@ class WorkerError(SstudyError):
     """Workers cannot be placed or started."""
 
 
+class CheckError(WorkerError):
+    """A check found results that the user's own script would not give."""
+
+
 class SstudyWarning(UserWarning):
     """Base of the warnings about results."""
 

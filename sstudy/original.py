@@ -93,7 +93,9 @@ def do_simulation_study(
         database.notify = progress.notify
         executor = InlineExecutor(Replicator(func, grid.levels, (), seeder), table.row)
         job = Job(schedule=schedule, task=task, save=save, give_up_after=1)
-        raise_for(Runner(run, job, executor, progress).execute(ledgers))
+        runner = Runner(run, job, executor, progress)
+        runner.execute(ledgers)
+        raise_for(runner.signal)
 
 
 class _Grid:

@@ -44,6 +44,8 @@ class StudyData:
         `configuration`, `replication`, `warning`, `n_warnings`.
     paired
         Factors whose levels share their random numbers, replication by replication.
+    unrepeatable
+        Outputs that the checks found to differ when a replication is repeated.
     runs
         The runs that made these results, oldest first.
     """
@@ -57,5 +59,6 @@ class StudyData:
     warnings: pd.DataFrame
     paired: tuple[str, ...] = ()
     volatile: tuple[str, ...] = ()
+    unrepeatable: tuple[str, ...] = ()
     seed: int | None = None
     runs: tuple[RunRecord, ...] = ()

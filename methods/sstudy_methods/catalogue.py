@@ -67,8 +67,8 @@ def describe(name: str) -> Method:
         close = difflib.get_close_matches(name, methods())
         hint = f"Did you mean {' or '.join(map(repr, close))}? " if close else ""
         raise KeyError(
-            f"No method is named {name!r}. {hint}`sstudy methods` lists them all. A study's "
-            "workers lack those that its script registers: put {name: sm.get(name)} in the grid."
+            f"No method is named {name!r}. {hint}`sstudy methods` lists them all. Ray's "
+            "workers lack those that a script registers: put {name: sm.get(name)} in the grid."
         )
     return methods()[name]
 

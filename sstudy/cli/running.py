@@ -38,13 +38,19 @@ target_argument = click.argument("target", metavar="FILE[:NAME]")
 @max_time_option
 @click.option("--shard", metavar="I/N", help="Run only share I of N, with I from 1 to N.")
 @click.option("--lease", type=DURATION, help="Silence after which others take over. [default: 60s]")
+@click.option(
+    "--check/--no-check",
+    default=True,
+    help="Run a sample of replications again, to see that they repeat.",
+)
 @click.option("--estimate", is_flag=True, help="Run a short pilot, and predict the hours left.")
 def run(target: str, db: str | None, estimate: bool, **given: Any) -> None:
     """Run or resume the studies in FILE, or only NAME.
 
     Exits with 1 if replications failed or remain.
     """
-    from sstudy.execution.run import Launch, RunOptions
+    from sstudy.execution.options import RunOptions
+    from sstudy.execution.run import Launch
     from sstudy.store.schema import open_store
 
     options = {name: value for name, value in given.items() if value is not None}
@@ -54,8 +60,10 @@ def run(target: str, db: str | None, estimate: bool, **given: Any) -> None:
         if estimate:
             click.echo(f"{study.name}: {study.estimate(db, **options)}")
             continue
-        launch = Launch(study.design, RunOptions(**options))
-        with open_store(db, create=True) as database:
+        with (
+            Launch(study.design, RunOptions(**options)) as launch,
+            open_store(db, create=True) as database,
+        ):
             outcome = launch.run(database)
         if failure := outcome.first_failure:
             click.echo(
@@ -76,15 +84,14 @@ def run(target: str, db: str | None, estimate: bool, **given: Any) -> None:
 )
 def replay(target: str, levels: tuple[str, ...], replication: int, debug: bool) -> None:
     """Run one replication in the foreground, and print its outputs. Nothing is stored."""
-    if "PYTHONHASHSEED" not in os.environ:
-        # Start again as a worker does, so that sets of strings have the same order.
-        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
+    from sstudy.tools.replay import replay
+
     studies, _ = _load(target, None)
     if len(studies) > 1:
         raise StudyError(f"Name one study, as FILE:NAME: {[study.name for study in studies]}.")
     factors = dict(_read_level(studies[0], level) for level in levels)
     try:
-        click.echo(repr(studies[0].replay(replication, **factors)))
+        click.echo(repr(replay(studies[0].design, replication, factors, in_copy=False)))
     except Exception as error:
         if not debug or isinstance(error, StudyError):
             raise
@@ -120,6 +127,9 @@ def verify(target: str, db: str | None, **options: Any) -> None:
 
 def _load(target: str, db: str | None) -> "tuple[list[Study], str | None]":
     """Return the studies, and their store: that of --db, or else the one that the file names."""
+    if "PYTHONHASHSEED" not in os.environ:
+        # Start again, so that sets of strings have the same order in every run.
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
     path, name = target, ""
     if not Path(target).is_file() and ":" in target:
         path, _, name = target.rpartition(":")

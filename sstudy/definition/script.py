@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 _is_loading = ContextVar("is_loading", default=False)
 
 # Not the file's own name, which may be that of a library.
-_MODULE_NAME = "__study__"
+MODULE_NAME = "__study__"
 
 
 class RunWhileLoading(BaseException):
@@ -48,7 +48,7 @@ def loading() -> Iterator[None]:
 
 def load_file(file: Path) -> Loaded:
     """Execute `file` up to its first `run`."""
-    module = sys.modules[_MODULE_NAME] = ModuleType(_MODULE_NAME)
+    module = sys.modules[MODULE_NAME] = ModuleType(MODULE_NAME)
     file = file.resolve()
     module.__file__ = str(file)
     sys.path.insert(0, str(file.parent))

@@ -1,78 +1,38 @@
 """One run of a study, from opening the store to the count of what is left."""
 
 import math
-import re
 import time
-import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
-from sstudy.definition.design import Design, seconds, whole_number
-from sstudy.errors import StudyError, require_extra
-from sstudy.execution.backends.local import LocalCluster
+from sstudy.definition.design import Design
+from sstudy.errors import CheckError
 from sstudy.execution.backends.placement import can_host
 from sstudy.execution.backends.pool import Cluster, Pool
+from sstudy.execution.checks.checker import CheckedCluster, Checker
+from sstudy.execution.checks.findings import Findings, Mode, Restart, StaleResults
+from sstudy.execution.checks.history import History, Stale, Stock
 from sstudy.execution.messages import Task
-from sstudy.execution.payload.sources import gather_sources
-from sstudy.execution.payload.study import pack
+from sstudy.execution.options import RunOptions, Window, shard_window
 from sstudy.execution.progress import Progress
+from sstudy.execution.registration import plan_of, registration_of
 from sstudy.execution.runner import Job, Runner
 from sstudy.execution.schedule import ConfigurationState, Schedule
 from sstudy.execution.signals import raise_for
-from sstudy.fingerprint.code import Code, code_of
-from sstudy.store.claims import repair_ledgers
-from sstudy.store.configurations import OnChange, Registration
+from sstudy.execution.worker.processes import CannotFork, TemplateLost
+from sstudy.execution.workers import Workers
+from sstudy.fingerprint.code import code_of, redefined_levels
+from sstudy.store.claims import repair_ledgers, set_aside_run
 from sstudy.store.database import Database
-from sstudy.store.ledger import Ledger
-from sstudy.store.outcomes import FAILURES, count_below, first_failure
+from sstudy.store.ledger import END, Ledger
+from sstudy.store.outcomes import FAILURES, RESULTS, count_below, first_failure
 from sstudy.store.plans import Plan, write_plan
 from sstudy.store.records import Failure
-from sstudy.store.runs import DEFAULT_LEASE_SECONDS, Run, end_dead_runs
+from sstudy.store.runs import Run, end_dead_runs
 
 _QUICKLY_PREPARED = 100_000
-
-Window = Callable[[Design, int, int], tuple[int, int]]
-"""Given a configuration's place in the grid and its count, says which replications to run."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunOptions:
-    """What `run` takes.
-
-    Attributes
-    ----------
-    workers
-        Worker processes. By default, as many as the allotted cores or the Ray cluster hold.
-    ray
-        The address of a running Ray cluster, or "auto".
-    on_change
-        What to do where stored results came from other code: "refuse", "keep" or "redo".
-    max_time
-        Seconds after which nothing more is started.
-    shard
-        "I/N", with I from 1 to N: run only that share of the replications.
-    lease
-        Seconds of silence after which other runners take over this one's claims.
-    progress
-        Whether to show progress on standard error.
-    """
-
-    workers: int | None = None
-    ray: str | None = None
-    on_change: OnChange = "refuse"
-    max_time: float | None = None
-    shard: str | None = None
-    lease: float = DEFAULT_LEASE_SECONDS
-    progress: bool = True
-
-    def __post_init__(self) -> None:
-        if self.workers is not None:
-            whole_number(self.workers, "workers", most=100_000)
-        if self.max_time is not None:
-            seconds(self.max_time, "max_time")
-        if not 1 <= seconds(self.lease, "lease") <= 86_400:
-            raise StudyError(f"`lease` must be from 1 to 86,400 seconds; got {self.lease!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,17 +63,28 @@ class Outcome:
 
 
 class Launch:
-    """Fingerprints and packs a study, and finds its cluster, before any store is touched."""
+    """Fingerprints a study, copies its process and finds its cluster, before a store is touched."""
 
     def __init__(self, design: Design, options: RunOptions) -> None:
         self._began = time.monotonic()
         self.design = design
         self.options = options
-        self._window = _shard_window(design, options.shard)
+        self._window = shard_window(design, options.shard)
         if options.progress and (count := len(design.replications)) > _QUICKLY_PREPARED:
             Progress(design.name, is_shown=True).tell(f"preparing {count:,} configurations")
         self.code = code_of(design)
-        self.cluster = _cluster(design, self.code, options)
+        self.workers = Workers(design, self.code.fingerprinter, options)
+        try:
+            self.cluster = self.workers.cluster()
+        except BaseException:
+            self.workers.close()
+            raise
+
+    def __enter__(self) -> "Launch":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.workers.close()
 
     def seconds(self) -> float:
         return time.monotonic() - self._began
@@ -132,39 +103,74 @@ class Launch:
         stream = self.design.stream(levels)
         return Task(configuration, start, stop, levels, stream, self.design.timeouts[position])
 
-    def pool(self, progress: Progress) -> Pool:
-        return Pool(self.cluster, self.design.threads, self.options.workers, progress.notify)
+    def pool(self, progress: Progress, cluster: Cluster) -> Pool:
+        threads, most = self.design.threads, self.options.workers
+        return Pool(cluster, threads, most, progress.notify, self.workers.main_thread)
 
     def run(self, database: Database, window: Window | None = None) -> Outcome:
-        design, options = self.design, self.options
-        with Progress(design.name, is_shown=options.progress) as progress:
+        design = self.design
+        with Progress(design.name, is_shown=self.options.progress) as progress:
             database.notify = progress.notify
-            end_dead_runs(database, design.name)
-            registration = registration_of(database, design, self.code)
-            plan = plan_of(design, self.code, registration.register(options.on_change))
-            schedule = self._schedule(plan.targets(database), window or self._window)
-            ledgers = dict.fromkeys(registration.created, Ledger())
-            ledgers |= repair_ledgers(database, schedule.states.keys() - ledgers.keys())
-            progress.n_failed = _count_failed(database, schedule).total()
-
-            digest = database.transaction(lambda: write_plan(database, plan))
-            run = Run(database, design.name, digest, options.lease)
-            run.limit_pauses()
-            job = Job(
-                schedule=schedule,
-                task=lambda state, start, stop: self.task(state.id, state.position, start, stop),
-                give_up_after=design.give_up_after,
-                later_stops=_Checkpoints(database, plan if window is None else None, schedule),
-                claim_until=self._began + (options.max_time or math.inf),
+            findings = Findings(
+                design.name, design.volatile, self.workers.main_thread, progress.notify
             )
-            runner = Runner(run, job, self.pool(progress), progress)
-            if signal := runner.execute(ledgers):
+            for level in redefined_levels(design):
+                findings.warn(f"{level}. Define the study again to use the new one.")
+            self._checker = Checker(design, self.code, self.workers, findings)
+            self._checker.stop_at = self._began + (self.options.max_time or math.inf)
+            self._checker.inputs.record_start(findings.notes)
+            end_dead_runs(database, design.name)
+            self._registration = registration_of(database, design, self.code)
+            self._mode, self._has_found_leak = Mode(), False
+            while not (outcome := self._attempt(database, window, progress)):
+                pass
+            if self._checker.lacks_context:
                 progress.notify(
-                    f"Stopped with {schedule.left:,} replications left; run again to resume."
+                    "No replication could be compared with your own process, which is too slow "
+                    "or has other hardware or versions. Workers that are no copies of it lack "
+                    "most settings from the top of your script: make those inside the function."
                 )
-                raise_for(signal)
+        progress.tell(outcome.describe())
+        return outcome
+
+    def _attempt(
+        self, database: Database, window: Window | None, progress: Progress
+    ) -> Outcome | None:
+        """Return None if the run has to start again."""
+        design, options, findings = self.design, self.options, self._checker.findings
+        plan, schedule, ledgers = self._prepare(database, window or self._window)
+        progress.n_failed = _count_failed(database, schedule).total()
+        if findings.mode != self._mode:
+            self._mode, self.cluster = findings.mode, self.workers.cluster(*findings.mode)
+        digest = database.transaction(lambda: write_plan(database, plan))
+        run = Run(database, design.name, digest, options.lease)
+        run.limit_pauses()
+        findings.publish = partial(setattr, run, "notes")
+        with findings.changing() as notes:
+            notes.fingerprints = plan.fingerprints
+        job = Job(
+            schedule=schedule,
+            task=lambda state, start, stop: self.task(state.id, state.position, start, stop),
+            give_up_after=design.give_up_after,
+            later_stops=_Checkpoints(database, plan if window is None else None, schedule),
+            claim_until=self._checker.stop_at,
+        )
+        pool = self.pool(progress, CheckedCluster(self.cluster, self._checker))
+        runner = Runner(run, job, pool, progress)
+        try:
+            runner.execute(ledgers)
+        except (CannotFork, TemplateLost, Restart, StaleResults, CheckError) as error:
+            database.give_up_at = math.inf
+            self._recover(error, run, plan)
+            if not runner.signal:
+                return None
+        if runner.signal:
+            progress.notify(
+                f"Stopped with {schedule.left:,} replications left; run again to resume."
+            )
+            raise_for(runner.signal)
         failed = _count_failed(database, schedule)
-        outcome = Outcome(
+        return Outcome(
             plan=plan,
             planned=schedule.planned,
             failed=failed.total(),
@@ -175,8 +181,74 @@ class Launch:
                 database, [*schedule.abandoned & failed.keys()] or [*failed]
             ),
         )
-        progress.tell(outcome.describe())
-        return outcome
+
+    def _prepare(
+        self, database: Database, window: Window
+    ) -> tuple[Plan, Schedule, dict[int, Ledger]]:
+        """Register the grid, and apply `on_change` to results that may no longer hold."""
+        registration, on_change = self._registration, self.options.on_change
+        ids = registration.register(on_change)
+        while True:
+            plan = plan_of(self.design, self.code, ids)
+            schedule = self._schedule(plan.targets(database), window)
+            ledgers = {at: Ledger() for at in registration.take_created() & schedule.states.keys()}
+            ledgers |= repair_ledgers(database, schedule.states.keys() - ledgers.keys())
+            if not (stale := self._stale(database, schedule, ledgers)):
+                return plan, schedule, ledgers
+            if on_change == "refuse":
+                raise registration.refusal(*stale)
+            self._checker.findings.notify(
+                f"Running {len(stale[1]):,} configurations afresh: {stale.why}."
+            )
+            ids = registration.register(on_change, stale.configurations)
+
+    def _stale(
+        self, database: Database, schedule: Schedule, ledgers: dict[int, Ledger]
+    ) -> Stale | None:
+        checker = self._checker
+        settled = {at: n for at, ledger in ledgers.items() if (n := END - ledger.count())}
+        checker.history = history = History(database, self.design.name, checker.inputs)
+        checker.findings.inherit(history.notes.values(), self.code.parts)
+        if self.options.on_change == "keep":
+            history.keep()
+            return None
+        stale = history.changed_files(settled)
+        if stale or not settled or not checker.is_on:
+            return stale
+        if self._has_found_leak:
+            history.suspect_unisolated_runs()
+
+        def task(configuration: int, replication: int) -> Task:
+            position = schedule.states[configuration].position
+            return self.task(configuration, position, replication, replication + 1)
+
+        stock = Stock(settled, schedule.planned - sum(settled.values()), task)
+        return history.check(stock, checker.judge, checker.script, checker.budget)
+
+    def _recover(self, error: Exception, run: Run, plan: Plan) -> None:
+        """Prepare for another attempt, or raise what ends the run."""
+        if isinstance(error, CannotFork | TemplateLost):
+            (
+                self.workers.abandon_copy
+                if isinstance(error, CannotFork)
+                else self.workers.copy_again
+            )()
+            self.cluster = self.workers.cluster(*self._mode)
+            return
+        set_aside_run(run.database, run.id, plan.configurations, str(error))
+        if isinstance(error, Restart):
+            self._has_found_leak |= error.mode.is_isolated
+            with self._checker.findings.changing() as notes:
+                notes.start, notes.is_isolated = error.mode
+        elif isinstance(error, CheckError):
+            raise CheckError(
+                f"In study {self.design.name!r}, {error} This run's results were set aside."
+            ) from None
+        else:
+            begun = set(count_below(run.database, RESULTS, plan.caps))
+            if self.options.on_change == "refuse":
+                raise self._registration.refusal(str(error), begun) from None
+            self._registration.register("redo", begun)
 
     def _schedule(self, targets: dict[int, int], window: Window) -> Schedule:
         columns = zip(targets.items(), self.code.fingerprints, self.lanes(), strict=True)
@@ -186,31 +258,6 @@ class Launch:
             )
             for position, ((at, target), fingerprint, lane) in enumerate(columns)
         )
-
-
-def registration_of(database: Database, design: Design, code: Code) -> Registration:
-    fingerprints = dict(zip(design.grid.keys, code.fingerprints, strict=True))
-    return Registration(database, design.name, fingerprints, code.parts)
-
-
-def plan_of(design: Design, code: Code, ids: Sequence[int]) -> Plan:
-    groups: dict[str, list[int]] = {}
-    if design.precision:
-        for configuration, at in zip(design.grid.configurations, ids, strict=True):
-            groups.setdefault(design.unpaired_key(configuration), []).append(at)
-    return Plan(
-        study=design.name,
-        factors=list(design.grid.factors),
-        paired=list(design.paired),
-        volatile=list(design.volatile),
-        seed=design.seed,
-        give_up_after=design.give_up_after,
-        configurations=list(ids),
-        replications=design.replications,
-        fingerprints=sorted(code.parts),
-        precision=design.precision,
-        groups=list(groups.values()),
-    )
 
 
 class _Checkpoints:
@@ -229,38 +276,6 @@ class _Checkpoints:
         complete = [list(group) for group in groups if self._schedule.unfinished.isdisjoint(group)]
         targets = self._plan.targets_of(self._database, complete)
         return {at: stop for at, stop in targets.items() if stop > self._schedule.states[at].stop}
-
-
-def _cluster(design: Design, code: Code, options: RunOptions) -> Cluster:
-    payload = pack(design, code.fingerprinter)
-    if options.ray is None:
-        return LocalCluster(payload, options.workers, needs_gpus=any(design.gpus))
-    require_extra("ray", "ray")
-    from sstudy.execution.backends.ray_cluster import RayCluster
-    from sstudy.execution.backends.ray_connection import connect
-
-    connect(options.ray)
-    return RayCluster(payload, gather_sources(code.fingerprinter))
-
-
-def _shard_window(design: Design, shard: str | None) -> Window:
-    if shard is None:
-        return lambda design, position, count: (0, count)
-    if design.precision:
-        raise StudyError(
-            "A study with `precision` cannot be sharded: no shard sees all its results."
-        )
-    given = re.fullmatch(r"(\d+)/(\d+)", str(shard).strip())
-    if not given or not 1 <= int(given[1]) <= int(given[2]):
-        raise StudyError(f"`shard` must be I/N with I from 1 to N, such as 3/10; got {shard!r}.")
-    number, n_shards = int(given[1]), int(given[2])
-
-    def window(design: Design, position: int, count: int) -> tuple[int, int]:
-        # Rotated by the configuration's values, so that remainders spread over the shards.
-        turn = (number + zlib.crc32(design.grid.keys[position].encode())) % n_shards
-        return count * turn // n_shards, count * (turn + 1) // n_shards
-
-    return window
 
 
 def _count_failed(database: Database, schedule: Schedule) -> Counter[int]:

@@ -45,6 +45,7 @@ class Job:
 class Runner:
     def __init__(self, run: Run, job: Job, executor: Executor, progress: Progress) -> None:
         self.superseded: set[int] = set()
+        self._stop_request = StopRequest()
         self._run = run
         self._job = job
         self._schedule = job.schedule
@@ -60,9 +61,14 @@ class Runner:
         self._survey_seconds = 0.0
         self._has_stale_view = False
 
-    def execute(self, ledgers: Mapping[int, Ledger]) -> int | None:
-        """Run until all is done, by us or others; return the signal that ended it, if any."""
-        request = StopRequest()
+    @property
+    def signal(self) -> int | None:
+        """The signal that has asked it to stop, if any."""
+        return self._stop_request.signal
+
+    def execute(self, ledgers: Mapping[int, Ledger]) -> None:
+        """Run until all is done, by us or others, or until a signal."""
+        request = self._stop_request
         with stopping_on_signals(request, self._interrupt):
             try:
                 self._takeable = self._run.takeable_holders()
@@ -82,7 +88,6 @@ class Runner:
                         f"The store did not answer in time: {self._n_unsaved:,} finished "
                         "replications were not saved, and will be run again."
                     )
-        return request.signal
 
     def _interrupt(self) -> None:
         self._interrupt_store()

@@ -1,11 +1,27 @@
 """The fingerprint of each of a study's configurations."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
 
-from sstudy.definition.design import Design
-from sstudy.definition.grid import Configuration
-from sstudy.fingerprint.parts import Fingerprinter, Parts, fingerprint_of
-from sstudy.fingerprint.settings import changed_settings
+from sstudy.definition.design import Design, innermost
+from sstudy.definition.grid import Configuration, Level
+from sstudy.errors import StudyError
+from sstudy.fingerprint.names import names_in_expressions
+from sstudy.fingerprint.origins import package_of
+from sstudy.fingerprint.parts import Fingerprinter, Parts, digest_of_name, fingerprint_of
+from sstudy.fingerprint.settings import changed_settings, strictness
+from sstudy.fingerprint.syntax import code_digest
+from sstudy.fingerprint.uses import Rules
+from sstudy.fingerprint.values import find_by_name
+
+RULES_PART = "the fingerprint's rules"
+"""The fingerprints of sstudy 1.0.0 lack this part."""
+
+_SHELLS = ("IPython", "ipykernel", "traitlets", "pytest", "_pytest")
+_BUNDLED = ("sstudy_methods", "sstudy_studies")
 
 
 @dataclass(frozen=True)
@@ -17,20 +33,22 @@ class Code:
     fingerprinter: Fingerprinter
 
 
-def code_of(design: Design) -> Code:
+def code_of(design: Design, *, first_release: bool = False) -> Code:
     """Fingerprint the code as it is now; a notebook may have redefined a helper."""
     depends_on = design.options.depends_on
     if not isinstance(depends_on, list | tuple):
         depends_on = [depends_on]
-    fingerprinter = Fingerprinter(design.function, list(depends_on))
+    fingerprinter = Fingerprinter(design.function, list(depends_on), first_release=first_release)
     shared = fingerprinter.shared_parts()
-    shared |= {"the seed": str(design.seed), "the paired factors": repr(design.paired)}
+    shared |= {RULES_PART: "2", "the seed": str(design.seed)}
+    shared |= {"the paired factors": repr(design.paired)}
     shared |= {"'s ".join(key): repr(value) for key, value in changed_settings().items()}
     of_level = {
-        at: fingerprinter.parts_of({f"level {level.factor}={level.label!r}": level.value})
+        at: fingerprinter.level_parts(describe_level(level), level.value)
         for at, level in enumerate(design.grid.levels)
-        if level.is_object
+        if level.is_object or _is_expression(level.value)
     }
+    shared |= strictness(lambda module: package_of(module) not in _SHELLS)
     of_objects: dict[Configuration, str] = {}
     code = Code([], {}, fingerprinter)
     for configuration in design.grid.configurations:
@@ -41,3 +59,54 @@ def code_of(design: Design) -> Code:
             code.parts[of_objects[objects]] = parts
         code.fingerprints.append(of_objects[objects])
     return code
+
+
+def describe_level(level: Level) -> str:
+    return f"level {level.factor}={level.label!r}"
+
+
+def is_same_as_first_release(stored: Mapping[str, str], now: Code, position: int) -> bool:
+    """Say whether a configuration still has the parts that sstudy 1.0.0 stored for it.
+
+    `now` follows that release's rules. The bundled methods count as the library that they are.
+    """
+    parts, fingerprinter = now.parts[now.fingerprints[position]], now.fingerprinter
+
+    def is_bundled(part: str) -> bool:
+        value = getattr(fingerprinter.reached.get(part), "value", None)
+        made_in = getattr(innermost(value) if callable(value) else value, "__module__", None)
+        homes = (fingerprinter.home, part.partition(" ")[2], str(made_in))
+        return not part.startswith("the seed") and any(h.startswith(_BUNDLED) for h in homes)
+
+    return all(parts.get(part) == digest or is_bundled(part) for part, digest in stored.items())
+
+
+def possible_parts(code: Code) -> Parts:
+    """Digest the globals that a formula names, where it may mean columns of the data instead."""
+    parts, rules = {}, Rules(code.fingerprinter.origins)
+    for description, name in code.fingerprinter.possible_names().items():
+        with suppress(StudyError):
+            parts[description] = digest_of_name(name, description, rules).digest
+    return parts
+
+
+def redefined_levels(design: Design) -> Iterator[str]:
+    """Describe the levels that hold a function or class which has since been defined anew."""
+    for level in design.grid.levels:
+        if level.is_object:
+            held = innermost(level.value) if callable(level.value) else level.value
+            held = held if isinstance(held, FunctionType | type) else type(held)
+            now = find_by_name(held.__module__, held.__qualname__)
+            now = innermost(now) if callable(now) else now
+            if now is not held and type(now) is type(held) and _text_of(now) != _text_of(held):
+                yield f"{describe_level(level)} holds an earlier definition of {held.__name__}"
+
+
+def _text_of(definition: Any) -> list[Any]:
+    members = vars(definition).values() if isinstance(definition, type) else [definition]
+    functions = [member for member in members if isinstance(member, FunctionType)]
+    return [(code_digest(one.__code__), repr(one.__defaults__)) for one in functions]
+
+
+def _is_expression(value: Any) -> bool:
+    return type(value) is str and any(names_in_expressions([value]))

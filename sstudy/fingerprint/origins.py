@@ -1,6 +1,7 @@
 """Which modules are the user's own, and where their source is, found without importing them."""
 
 import ast
+import json
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -23,6 +24,10 @@ class Origins:
         if package not in self._verdicts:
             self._verdicts[package] = _lies_outside_libraries(package)
         return self._verdicts[package]
+
+    def is_loaded_own(self, module: str) -> bool:
+        """Libraries generate code under made-up module names, which `is_own` would accept."""
+        return (module in sys.modules or self._verdicts.get(module, False)) and self.is_own(module)
 
     @property
     def own_packages(self) -> list[str]:
@@ -68,6 +73,26 @@ def imports_in(tree: ast.AST, package: str | None) -> Iterator[str]:
         elif isinstance(node, ast.ImportFrom):
             members = [alias.name for alias in node.names]
             yield from imported_names(node.module or "", members, node.level, package)
+
+
+def built_here(package: str) -> list[str]:
+    """Return the recorded hashes of a package's code, if pip built it from a folder or from git.
+
+    Such a package is usually the user's own, and changes without a new version number.
+    """
+    spec = locate(package)
+    for place in places_of(spec)[:1] if spec else ():
+        lines = [line for record in _source_builds(place.parent) for line in record]
+        starts = (f"{place.name}/", f"{place.name},")
+        return sorted(line for line in lines if line.startswith(starts) and ".py," in line)
+    return []
+
+
+def _source_builds(folder: Path) -> Iterator[list[str]]:
+    for origin in folder.glob("*.dist-info/direct_url.json"):
+        is_ours = origin.parent.name.startswith("sstudy-")
+        if not is_ours and {"dir_info", "vcs_info"} & json.loads(origin.read_bytes()).keys():
+            yield origin.with_name("RECORD").read_text().splitlines()
 
 
 def _lies_outside_libraries(package: str) -> bool:

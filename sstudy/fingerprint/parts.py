@@ -1,47 +1,64 @@
 """What decides a configuration's results: its code, constants, objects, seed and pairing."""
 
+import functools
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from sstudy.definition.design import innermost
 from sstudy.errors import StudyError
-from sstudy.fingerprint.origins import Origins, imports_in, locate, package_of
+from sstudy.fingerprint.origins import Origins, built_here, imports_in, locate, package_of
 from sstudy.fingerprint.syntax import digest_of, module_digest, parse, source_of
-from sstudy.fingerprint.values import Name, ValueDigest, closure_of, find_by_name
+from sstudy.fingerprint.uses import DYNAMIC_ACCESS, Name, Rules, Uses, fields_of
+from sstudy.fingerprint.values import ValueDigest, closure_of, find_by_name, is_plain
 
 Parts = dict[str, str]
 """A digest for each thing that a user could edit, under the name they know it by."""
 
-Checks = dict[tuple[str, str], str]
-"""The digests that (module, name) must have after a fresh import; name "" is the whole file."""
+Expected = dict[tuple[str, str, str], str]
+"""The digests that (module, name, field) must have after a fresh import; name "" is the file."""
+
+
+class Source(NamedTuple):
+    text: str
+    digest: str
+    imports: list[str]
 
 
 class Fingerprinter:
     """Collects the parts of one study's fingerprint."""
 
-    def __init__(self, function: Callable[..., Any], depends_on: Iterable[Any] = ()) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        depends_on: Iterable[Any] = (),
+        *,
+        first_release: bool = False,
+    ) -> None:
         self._function = function
         self._data = [item for item in depends_on if not isinstance(item, ModuleType)]
         self.followed = [package_of(m.__name__) for m in depends_on if isinstance(m, ModuleType)]
         root = innermost(function)
         self.home: str = getattr(root, "__module__", None) or "__main__"
-        self.home_file: str | None = getattr(root, "__globals__", {}).get("__file__")
+        self.namespace: dict[str, Any] = getattr(root, "__globals__", {})
+        self.home_file: str | None = self.namespace.get("__file__")
         self.origins = Origins([self.home.partition(".")[0], *self.followed])
-        self._digests: dict[tuple[str, str, int], tuple[Any, ValueDigest]] = {}
-        self._modules: dict[str, tuple[str, list[str]] | None] = {}
-        self._importable: dict[tuple[str, str], Name] = {}
         self.reached: dict[str, Name] = {}
         """Every value that has been fingerprinted, by its description."""
         self.files: dict[Path, str] = {}
         """The digest of each file in `depends_on`."""
+        self.sources: dict[str, Source | None] = {}
+        """The user's modules that count whole, as they were when they were read."""
+        self._rules = Rules(self.origins, first_release)
+        self._digests: dict[tuple[str, str, int], tuple[Any, ValueDigest]] = {}
+        self._shared: list[Uses] = []
+        self._built_here = functools.cache(built_here)
 
     def shared_parts(self) -> Parts:
         """Return the parts of the function, of what it reaches and of `depends_on`."""
@@ -49,48 +66,40 @@ class Fingerprinter:
         if isinstance(self._function, FunctionType):
             # Only so that a change is reported under the variable's name too.
             roots |= {f"variable {name}": v for name, v in closure_of(self._function).items()}
-        parts = self.parts_of(roots)
+        parts = self._parts_of(roots)
+        self._shared = self.uses()
         for position, item in enumerate(self._data, 1):
             name = f" (file {item.name})" if isinstance(item, Path) else ""
-            parts |= self.parts_of({f"dependency {position}{name}": self._with_files_read(item)})
+            roots = {f"dependency {position}{name}": self._with_files_read(item)}
+            parts |= self._parts_of(roots, is_level=True)
         return parts
 
-    def parts_of(self, roots: Mapping[str, Any]) -> Parts:
-        digests: dict[str, set[str]] = {}
-        waiting = [(text, Name("", text, value, self.home_file)) for text, value in roots.items()]
-        imports: set[str] = set()
-        while waiting:
-            description, name = waiting.pop()
-            found = self._digest(name, description)
-            if found.digest in digests.setdefault(description, set()):
-                continue
-            digests[description].add(found.digest)
-            self.reached[description] = name
-            imports |= found.imports
-            for used in [*found.names, *found.definitions]:
-                if not isinstance(used.value, ModuleType):
-                    self._importable[used.module, used.name] = used
-            waiting += [(self._describe(used), used) for used in found.names]
-        parts = {description: digest_of(sorted(found)) for description, found in digests.items()}
-        return parts | self._imported_parts(imports)
+    def level_parts(self, description: str, value: Any) -> Parts:
+        return self._parts_of({description: value}, is_level=True)
 
-    def value_digests(self) -> dict[str, ValueDigest]:
-        """Return what each fingerprinted value holds and uses, by its description."""
-        return {text: self._digest(name, text) for text, name in self.reached.items()}
+    def uses(self) -> list[Uses]:
+        """Return what each fingerprinted value uses."""
+        return [found.uses for _, found in self._digests.values()]
 
-    def checks(self) -> Checks:
+    def possible_names(self) -> dict[str, Name]:
+        """Return the globals that a formula may mean, or may not, by their description."""
+        names = {self.describe(name): name for uses in self.uses() for name in uses.possible_names}
+        return {text: name for text, name in names.items() if text not in self.reached}
+
+    def packages(self) -> set[str]:
+        """Return the libraries that the user's code uses directly."""
+        return _packages_in(self.uses())
+
+    def expected(self) -> Expected:
         """Return what a worker must find in the modules that it imports for itself."""
-        files = {(module, ""): read[0] for module, read in self._modules.items() if read}
-        settings = [name for module, _ in files for name in _settings_in(module)]
-        names = {
-            (name.module, name.name): self._digest(name, self._describe(name)).digest
-            for name in [*self._importable.values(), *settings]
-            if self.is_imported(name)
+        files = {(name, "", ""): read.digest for name, read in self.sources.items() if read}
+        names = [name for module, _, _ in files for name in _settings_in(module)]
+        names += [name for uses in self.uses() for name in [*uses.names, *uses.definitions]]
+        return files | {
+            (name.module, name.name, name.field): self._digest(name, self.describe(name)).digest
+            for name in names
+            if self.is_imported(name) and not isinstance(name.value, ModuleType)
         }
-        return names | files
-
-    def is_at_home(self, name: Name) -> bool:
-        return name.module == self.home and not self.is_imported(name)
 
     def is_imported(self, name: Name) -> bool:
         """Say whether a worker gets this from its own import, and not from the runner."""
@@ -101,10 +110,52 @@ class Fingerprinter:
         is_home = module == self.home and package_of(module) not in self.followed
         return is_home or module == "__main__"
 
-    def _digest(self, name: Name, description: str) -> ValueDigest:
+    def _parts_of(self, roots: Mapping[str, Any], *, is_level: bool = False) -> Parts:
+        digests: dict[str, set[str]] = {}
+        waiting = [(text, Name("", text, value, self.home_file)) for text, value in roots.items()]
+        used: list[Uses] = []
+        while waiting:
+            description, name = waiting.pop()
+            found = self._digest(name, description, is_level=is_level and description in roots)
+            if found.digest not in digests.setdefault(description, set()):
+                digests[description].add(found.digest)
+                self.reached[description] = name
+                used.append(found.uses)
+                waiting += [(self.describe(name), name) for name in found.uses.names]
+            if not waiting:
+                options = self._options_read([*self._shared, *used])
+                waiting = [option for option in options if option[0] not in digests]
+        parts = {description: digest_of(sorted(found)) for description, found in digests.items()}
+        for package in _packages_in(used):
+            if not self.origins.is_own(package) and (code := self._built_here(package)):
+                parts[f"package {package}"] = digest_of(code)
+        return parts | self._imported_parts({name for uses in used for name in uses.imports})
+
+    def _options_read(self, used: list[Uses]) -> Iterator[tuple[str, Name]]:
+        """Of a parsed command line, only the options that the code names can matter."""
+        if command_lines := [line for uses in used for line in uses.command_lines]:
+            named = set().union(*(uses.attributes for uses in used))
+            texts = (text for uses in used for text in [*uses.texts, *uses.held_texts])
+            named.update(re.findall(r"\w+", " ".join(texts)))
+            for option, value in (item for line in command_lines for item in vars(line).items()):
+                if option in named or named & DYNAMIC_ACCESS:
+                    yield f"option {option}", Name("", f"option {option}", value, self.home_file)
+
+    def _digest(self, name: Name, description: str, *, is_level: bool = False) -> ValueDigest:
         key = (name.module, name.name, id(name.value))
         if key not in self._digests:
-            self._digests[key] = (name.value, _digest_of_name(name, description, self.origins))
+            found = digest_of_name(name, description, self._rules, is_level=is_level)
+            if found.uses.iterator and not self.is_imported(name):
+                raise StudyError(
+                    f"The study uses an iterator ({found.uses.iterator}) made outside its "
+                    "function. Every worker would go through it from the start. Make it a list "
+                    "or a factor, or draw from `rng`."
+                )
+            # A formula may be a constant or a level, far from the code that uses it.
+            owner = sys.modules.get(name.module) if name.module != self.home else None
+            for namespace in [self.namespace, *([vars(owner)] if owner else [])]:
+                found.uses.note_expressions(namespace, found.uses.held_texts)
+            self._digests[key] = (name.value, found)
         return self._digests[key][1]
 
     def _with_files_read(self, value: Any) -> Any:
@@ -118,11 +169,12 @@ class Fingerprinter:
             return digest
         return value
 
-    def _describe(self, name: Name) -> str:
+    def describe(self, name: Name) -> str:
         kind = "helper" if callable(name.value) else "constant"
         if isinstance(name.value, ModuleType):
             kind = "import"
-        return f"{kind} {'' if name.module == self.home else f'{name.module}.'}{name.name}"
+        module = "" if name.module == self.home else f"{name.module}."
+        return f"{kind} {module}{name.name}{name.field}"
 
     def _imported_parts(self, modules: Iterable[str]) -> Parts:
         """Digest whole files, for modules that are imported inside a function or passed around.
@@ -133,12 +185,12 @@ class Fingerprinter:
         waiting = list(modules)
         while waiting:
             module = waiting.pop()
-            if module not in self._modules:
-                self._modules[module] = _read_module(module, self.origins)
-            read = self._modules[module]
+            if module not in self.sources:
+                self.sources[module] = _read_module(module, self.origins)
+            read = self.sources[module]
             if read and f"module {module}" not in parts:
-                parts[f"module {module}"] = read[0]
-                waiting += read[1]
+                parts[f"module {module}"] = read.digest
+                waiting += read.imports
         return parts
 
 
@@ -146,20 +198,20 @@ def fingerprint_of(parts: Parts) -> str:
     return digest_of(sorted(parts.items()))
 
 
-def failed_checks(checks: Checks, own_packages: Iterable[str]) -> list[str]:
-    """Import the checked modules, and name whatever differs from the runner's."""
-    origins = Origins(own_packages)
-    failed = []
-    for (module, name), expected in checks.items():
+def differing_imports(expected: Expected, own_packages: Iterable[str]) -> list[str]:
+    """Import the expected modules, and name whatever differs from the runner's."""
+    rules = Rules(Origins(own_packages))
+    differing = []
+    for (module, name, field), digest in expected.items():
         if name:
             file = getattr(import_module(module), "__file__", None)
-            used = Name(module, name, find_by_name(module, name), file)
-            found = _digest_of_name(used, f"{module}.{name}", origins).digest
-        else:
-            found = (_read_module(module, origins) or [""])[0]
-        if found != expected:
-            failed.append(f"{module}.{name}" if name else f"module {module}")
-    return failed
+            value = find_by_name(module, name)
+            used = Name(module, name, fields_of(value).get(field) if field else value, file)
+            if digest_of_name(used, f"{module}.{name}", rules).digest != digest:
+                differing.append(f"{module}.{name}{field}")
+        elif not (read := _read_module(module, rules.origins)) or read.digest != digest:
+            differing.append(f"module {module}")
+    return differing
 
 
 def changed_files(digests: Mapping[Path, str]) -> list[str]:
@@ -168,37 +220,41 @@ def changed_files(digests: Mapping[Path, str]) -> list[str]:
     return [str(file) for file in present if _file_digest(file) != digests[file]]
 
 
-def _digest_of_name(name: Name, description: str, origins: Origins) -> ValueDigest:
+def digest_of_name(
+    name: Name, description: str, rules: Rules, *, is_level: bool = False
+) -> ValueDigest:
     # The code that uses a module has already noted which of its members it needs.
-    value = name.value.__name__ if name.module and type(name.value) is ModuleType else name.value
+    is_module = bool(name.module) and type(name.value) is ModuleType
     try:
-        return ValueDigest(value, description, origins, name.file)
+        value = name.value.__name__ if is_module else name.value
+        found = ValueDigest(value, description, rules, name.file, is_level=is_level)
     except RecursionError:
         raise StudyError(f"The study uses {description}, which is nested too deeply.") from None
+    if is_module:
+        found.uses.packages.add(package_of(value))
+    return found
 
 
-def _read_module(module: str, origins: Origins) -> tuple[str, list[str]] | None:
-    """Return the digest of one of the user's source files, and the modules that it imports."""
+def _packages_in(used: list[Uses]) -> set[str]:
+    names = {name for uses in used for name in [*uses.packages, *uses.imports]}
+    return {package_of(name) for name in names if package_of(name).isidentifier()}
+
+
+def _read_module(module: str, origins: Origins) -> Source | None:
     spec = locate(module) if locate(package_of(module)) and origins.is_own(module) else None
     if not spec or not spec.origin or not spec.origin.endswith(".py"):
         return None
-    source = source_of(spec.origin)
+    text = source_of(spec.origin)
     package = module if spec.submodule_search_locations else module.rpartition(".")[0]
-    return module_digest(source), list(imports_in(parse(source), package))
+    return Source(text, module_digest(text), list(imports_in(parse(text), package)))
 
 
 def _settings_in(module: str) -> Iterator[Name]:
     """Yield a loaded module's plain values, which a script may have set after importing it."""
     members = vars(sys.modules[module]) if module in sys.modules else {}
     for name, value in members.items():
-        if not name.startswith("_") and _is_plain(value):
+        if not name.startswith("_") and is_plain(value):
             yield Name(module, name, value, members.get("__file__"))
-
-
-def _is_plain(value: Any) -> bool:
-    if type(value) in (list, tuple, dict):
-        return all(map(_is_plain, value.values() if type(value) is dict else value))
-    return value is None or isinstance(value, int | float | str | np.ndarray | np.number)
 
 
 def _file_digest(path: Path) -> str:

@@ -1,9 +1,13 @@
-"""Libraries' settings, which a script makes at its top. Workers do not execute that part."""
+"""Settings that a script makes at its top, and that can be read, compared and sent to Ray."""
 
 import sys
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, NamedTuple
+
+import numpy as np
 
 
 class _Setting(NamedTuple):
@@ -65,3 +69,32 @@ def changed_settings() -> dict[tuple[str, str], Any]:
 def apply_settings(settings: Mapping[tuple[str, str], Any]) -> None:
     for key, value in settings.items():
         _SETTINGS[key].write(import_module(key[0]), value)
+
+
+@contextmanager
+def settings_restored() -> Iterator[None]:
+    before = changed_settings()
+    try:
+        yield
+    finally:
+        changed = changed_settings().items() ^ before.items()
+        apply_settings({key: before.get(key, _SETTINGS[key].default) for key, _ in changed})
+
+
+def strictness(is_used: Callable[[str], bool]) -> dict[str, str]:
+    """Describe what has been made an error: that decides which replications fail.
+
+    `is_used` takes a module's name. A notebook makes errors of warnings that no study meets.
+    """
+    raised = sorted(kind for kind, action in np.geterr().items() if action == "raise")
+    filters = [
+        (action, getattr(message, "pattern", message), category.__qualname__, bool(module))
+        for action, message, category, module, _ in warnings.filters
+        if isinstance(category, type)
+        and is_used(category.__module__)
+        and (action == "error" or not (message or module or category.__module__ != "builtins"))
+    ]
+    while filters and filters[-1][0] != "error":
+        filters.pop()
+    found = {"NumPy's floating-point errors": raised, "the warning filters": filters}
+    return {name: repr(value) for name, value in found.items() if value}

@@ -7,7 +7,7 @@ import linecache
 import os
 import tokenize
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from hashlib import blake2b
 from types import CodeType
@@ -34,15 +34,41 @@ def code_digest(code: CodeType) -> str:
     Source counts only if it compiles to this very code, since the file may have been edited
     after it was imported. Otherwise the bytecode stands in, which another Python changes.
     """
-    bytecode = _bytecode_digest(code)
-    source = source_of(code.co_filename)
+    function = _definition_of(code)
+    return _function_digest(function) if function else _bytecode_digest(code)
+
+
+def wrapping_of(code: CodeType, names: Collection[str]) -> tuple[str, set[str]]:
+    """Return the digest of a function's decorators and of assignments to `names`; and their names.
+
+    They hold the options that a library's wrapper was given, such as a compiler's signature.
+    """
+    function = _definition_of(code)
+    if function is None:
+        return "", set()
+    expressions = list(getattr(function, "decorator_list", []))
+    for statement in _statements(source_of(code.co_filename)) if names else ():
+        match statement:
+            case ast.Assign([ast.Name(name)], value) if name in names:
+                expressions.append(value)
+    used = {n.id for root in expressions for n in ast.walk(root) if isinstance(n, ast.Name)}
+    return digest_of(_essence(expressions)), used
+
+
+def _definition_of(code: CodeType) -> _Function | None:
+    key, source = (code.co_name, _bytecode_digest(code)), source_of(code.co_filename)
     flags = code.co_flags & __future__.annotations.compiler_flag
     # Notebooks compile a cell statement by statement, which gives other bytecode.
-    return (
-        _function_digests(source, flags, by_statement=False).get(bytecode)
-        or _function_digests(source, flags, by_statement=True).get(bytecode)
-        or bytecode
-    )
+    for by_statement in (False, True):
+        definitions = _definitions(source, flags, by_statement=by_statement)
+        if found := definitions.get(key) or definitions.get(("", key[1])):
+            return found
+    return None
+
+
+@lru_cache(maxsize=16)
+def _statements(source: str) -> list[ast.stmt]:
+    return parse(source).body
 
 
 def module_digest(source: str) -> str:
@@ -62,8 +88,10 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 
 
 @lru_cache(maxsize=512)
-def _function_digests(source: str, flags: int, *, by_statement: bool) -> dict[str, str]:
-    """Map the bytecode digest of each function in `source` to the digest of its syntax."""
+def _definitions(
+    source: str, flags: int, *, by_statement: bool
+) -> dict[tuple[str, str], _Function]:
+    """Return the functions in `source` by their name, or "", and the digest of their bytecode."""
     try:
         tree = parse(source)
         # A made-up line number ties each code object to its node, even among lambdas on a line.
@@ -81,10 +109,11 @@ def _function_digests(source: str, flags: int, *, by_statement: bool) -> dict[st
     except SyntaxError:
         return {}
     return {
-        _bytecode_digest(code): _function_digest(functions[code.co_firstlineno])
+        (name, _bytecode_digest(code)): functions[code.co_firstlineno]
         for unit in compiled
         for code in nested_code(unit)
         if code.co_firstlineno in functions
+        for name in (code.co_name, "")
     }
 
 

@@ -1,72 +1,68 @@
 """The digest of one value, and the user's other names that it reaches."""
 
+import argparse
 import copyreg
 import dataclasses
-import dis
 import enum
 import functools
+import inspect
 import itertools
 import logging
 import os
-import re
+import stat
 import sys
 from collections.abc import Iterator
-from hashlib import blake2b
+from contextlib import suppress
 from pathlib import PurePath
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sstudy.definition.seeds import is_generator, refuse_outside_generator
-from sstudy.fingerprint.origins import Origins, imported_names, locate, package_of
-from sstudy.fingerprint.syntax import code_digest, digest_of, nested_code, source_of
+from sstudy.fingerprint.arrays import array_digest
+from sstudy.fingerprint.origins import Origins, package_of
+from sstudy.fingerprint.recipes import recipe_of
+from sstudy.fingerprint.syntax import code_digest, digest_of, source_of, wrapping_of
+from sstudy.fingerprint.uses import Name, Rules, Uses, is_dunder
 
 _PLAIN = frozenset({type(None), bool, int, float, complex, bytes, range, type(...)})
 _INCIDENTAL_STATE = frozenset({"__doc__", "_sklearn_version"})
-_DYNAMIC_ACCESS = frozenset({"getattr", "vars", "__dict__", "attrgetter", "getmembers"})
-_ENVIRONMENT_ACCESS = frozenset({"environ", "getenv"})
-_DYNAMIC_GLOBALS = frozenset({"globals", "eval", "exec"})
-
-
-class Name(NamedTuple):
-    """A module-level name, and what it holds."""
-
-    module: str
-    name: str
-    value: Any
-    file: str | None
+_GENERATED_MEMBERS = frozenset({"_make", "_replace", "_asdict", "__new__"})
+_MOST_TEXTS = 10_000
 
 
 class ValueDigest:
-    """Digests `value`, noting the module-level names and the modules that its code uses.
+    """Digests `value`, noting in `uses` the module-level names and modules that its code uses.
 
     Those are left out of the digest, so that a change can be reported under its own name.
     """
 
-    def __init__(self, value: Any, description: str, origins: Origins, file: str | None) -> None:
-        self.names: list[Name] = []
-        self.imports: set[str] = set()
-        self.definitions: list[Name] = []
-        """The user's functions and classes that another process would import by name."""
-        self.variables: set[str] = set()
-        """Texts that its code may look up in the environment."""
-        self.models: list[Any] = []
-        """The estimators and torch networks within it."""
-        self.uses_partial_fit = False
+    def __init__(
+        self,
+        value: Any,
+        description: str,
+        rules: Rules,
+        file: str | None,
+        *,
+        is_level: bool = False,
+    ) -> None:
+        self.uses = Uses(rules)
         self._description = description
-        self._origins = origins
+        self._rules = rules
+        self._origins = rules.origins
         self._file = file
+        self._is_level = is_level
         self._seen: dict[int, tuple[Any, str]] = {}
-        self._modules: list[ModuleType] = []
         self._inside_fitted_model = False
         self.digest = digest_of(self._visit(value))
-        self._follow_modules(set(), self._modules)
 
     def _visit(self, value: Any) -> object:
         if type(value) in _PLAIN:
             return value
         if type(value) is str or isinstance(value, PurePath):
+            if len(self.uses.held_texts) < _MOST_TEXTS:
+                self.uses.held_texts.add(str(value))
             return self._portable(str(value))
         if id(value) not in self._seen:
             self._seen[id(value)] = (value, "cycle")
@@ -85,6 +81,7 @@ class ValueDigest:
         if type(value) in (list, tuple):
             return type(value).__name__, [self._visit(item) for item in value]
         if type(value) in (set, frozenset):
+            self.uses.has_sets = True
             return "set", sorted(ascii(self._visit(item)) for item in value)
         if type(value) is dict:
             return "dict", [(self._visit(key), self._visit(item)) for key, item in value.items()]
@@ -94,13 +91,22 @@ class ValueDigest:
             if not self._inside_fitted_model:
                 refuse_outside_generator(value, self._description)
             return "generator"
+        if type(value).__module__ in ("builtins", "itertools") and isinstance(value, Iterator):
+            self.uses.iterator = type(value).__name__
         if isinstance(value, logging.Logger):
             return "logger"
         if _is_importable(value):
             if not self._origins.is_own(value.__module__):
+                self.uses.packages.add(package_of(value.__module__))
                 return _public_home(value), value.__qualname__
             file = getattr(sys.modules[value.__module__], "__file__", None)
-            self.definitions.append(Name(value.__module__, value.__qualname__, value, file))
+            self.uses.definitions.append(Name(value.__module__, value.__qualname__, value, file))
+        if not self._rules.are_first_release:
+            if recipe := recipe_of(value):
+                return recipe[0].__name__, self._visit(recipe[1])
+            if type(value) is argparse.Namespace and not self._is_level:
+                self.uses.command_lines.append(value)
+                return "command line"
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, type):
@@ -113,8 +119,9 @@ class ValueDigest:
 
     def _module(self, module: ModuleType) -> object:
         if not self._origins.is_own(module.__name__):
+            self.uses.packages.add(package_of(module.__name__))
             return module.__name__
-        self._modules.append(module)
+        self.uses.note_members(set(), [module], whole=True)
         return "own module", module.__name__
 
     def _function(self, function: FunctionType) -> object:
@@ -126,62 +133,8 @@ class ValueDigest:
         outer_file, self._file = self._file, function.__globals__.get("__file__")
         contents = self._visit(state), self._visit(vars(function))
         self._file = outer_file
-        self._note_uses(function, module)
+        self.uses.note_function(function)
         return code_digest(function.__code__), contents
-
-    def _note_uses(self, function: FunctionType, module: str) -> None:
-        namespace = function.__globals__
-        used: set[str] = set()
-        for code in nested_code(function.__code__):
-            steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-            for at, step in enumerate(steps):
-                if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                    used.add(step.argval)
-                elif step.opname == "IMPORT_NAME":
-                    level, members = steps[at - 2].argval, steps[at - 1].argval or ()
-                    package = namespace.get("__package__")
-                    self.imports.update(imported_names(step.argval, members, level, package))
-            texts = [text for text in code.co_consts if isinstance(text, str)]
-            if not {"import_module", "__import__"}.isdisjoint(code.co_names):
-                self.imports.update(texts)
-            if not _ENVIRONMENT_ACCESS.isdisjoint(code.co_names):
-                constants = [namespace.get(name) for name in code.co_names]
-                self.variables.update(text for text in texts + constants if type(text) is str)
-            if not {"query", "eval"}.isdisjoint(code.co_names):
-                # pandas reads @name from its caller's variables.
-                used.update(re.findall(r"@(\w+)", " ".join(texts)))
-        if used & _DYNAMIC_GLOBALS:
-            used.update(name for name, value in namespace.items() if type(value) is FunctionType)
-        modules = []
-        for name in sorted(used & namespace.keys()):
-            if not _is_dunder(name):
-                self.names.append(Name(module, name, namespace[name], namespace.get("__file__")))
-                if isinstance(namespace[name], ModuleType):
-                    modules.append(namespace[name])
-        attributes = {name for code in nested_code(function.__code__) for name in code.co_names}
-        self.uses_partial_fit |= "partial_fit" in attributes
-        self._follow_modules(attributes, modules, whole=bool(attributes & _DYNAMIC_ACCESS))
-
-    def _follow_modules(
-        self, attributes: set[str], modules: list[ModuleType], *, whole: bool = True
-    ) -> None:
-        """Note the members of the user's modules that code with these attribute names may use."""
-        waiting, followed = list(modules), set()
-        while waiting:
-            module = waiting.pop()
-            if module in followed or not self._origins.is_own(module.__name__):
-                continue
-            followed.add(module)
-            file = vars(module).get("__file__")
-            used = [name for name in sorted(attributes) if not _is_dunder(name)]
-            members = {name: getattr(module, name) for name in used if hasattr(module, name)}
-            if (whole or not members) and locate(module.__name__):
-                self.imports.add(module.__name__)
-            for name, member in members.items():
-                if isinstance(member, ModuleType):
-                    waiting.append(member)
-                else:
-                    self.names.append(Name(module.__name__, name, member, file))
 
     def _class(self, cls: type) -> object:
         if not self._origins.is_own(cls.__module__):
@@ -189,19 +142,28 @@ class ValueDigest:
         members = [
             (name, self._visit(member))
             for name, member in sorted(vars(cls).items())
-            if self._is_written_by_user(name, member)
+            if self._is_written_by_user(name, member) and not self._is_generated(cls, name)
         ]
         fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
         defaults = [(field.name, field.default, field.default_factory) for field in fields]
+        if not self._rules.are_first_release and not fields:
+            defaults = _constructor_defaults(cls)
         return cls.__name__, self._visit(cls.__bases__), members, self._visit(defaults)
+
+    def _is_generated(self, cls: type, name: str) -> bool:
+        """A named tuple's own methods differ between Python versions."""
+        is_named_tuple = issubclass(cls, tuple) and "_fields" in vars(cls)
+        return is_named_tuple and name in _GENERATED_MEMBERS and not self._rules.are_first_release
 
     def _is_written_by_user(self, name: str, member: object) -> bool:
         """Leave out what dataclass, Enum and the like add, which varies with the Python version."""
+        if name.startswith("__annotate") and not self._rules.are_first_release:
+            return False
         code = getattr(getattr(member, "__func__", member), "__code__", None)
         if code:
             scope = getattr(getattr(member, "__func__", member), "__globals__", {})
             is_generated = code.co_filename == "<string>" and "__create_fn__" in code.co_qualname
-            if not _is_dunder(name):
+            if not is_dunder(name):
                 return not name.endswith("_") or self._origins.is_own(scope.get("__name__"))
             wrapped = getattr(member, "__wrapped__", None)
             if isinstance(wrapped, FunctionType):
@@ -214,8 +176,7 @@ class ValueDigest:
         if type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic):
             if value.dtype.hasobject:
                 return value.shape, self._visit(value.tolist())
-            raw = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-            return str(value.dtype), value.shape, blake2b(raw.data).hexdigest()
+            return str(value.dtype), value.shape, array_digest(np.asanyarray(value))
         if package == "torch" and hasattr(value, "detach"):
             return str(value.dtype), self._visit(value.detach().cpu().double().numpy())
         if package == "pandas" and hasattr(value, "columns"):
@@ -240,14 +201,24 @@ class ValueDigest:
         if is_library and "__wrapped__" in attributes and type(value) is not functools.partial:
             # A cache, a vectoriser or a compiler: its options count, its stored work does not.
             options = {k: v for k, v in attributes.items() if k[0] != "_" and type(v) is str}
-            return cls, options, self._visit(value.__wrapped__)
-        if attributes and _is_model(value):
-            self.models.append(value)
+            return cls, options, self._visit(value.__wrapped__), *self._wrapping(value)
         outer = self._inside_fitted_model
         self._inside_fitted_model |= "n_features_in_" in attributes
         state = [self._visit(piece) for piece in _pickled_state(value)]
         self._inside_fitted_model = outer
+        self.uses.has_connection |= not state and _is_connection(value)
         return cls, state
+
+    def _wrapping(self, wrapper: Any) -> list[object]:
+        function = inspect.unwrap(wrapper)
+        is_own = isinstance(function, FunctionType) and self._origins.is_own(function.__module__)
+        if self._rules.are_first_release or not is_own:
+            return []
+        namespace = function.__globals__
+        holders = {name for name, value in namespace.items() if value is wrapper}
+        digest, used = wrapping_of(function.__code__, holders - {function.__name__})
+        self.uses.note_globals(namespace, (name for name in used if is_plain(namespace.get(name))))
+        return [digest]
 
 
 def closure_of(function: FunctionType) -> dict[str, Any]:
@@ -279,13 +250,34 @@ def _public_home(value: Any) -> str:
     return next(home for home in packages if find_by_name(home, value.__qualname__) is value)
 
 
-def _is_model(value: Any) -> bool:
-    network = getattr(sys.modules.get("torch.nn"), "Module", ())
-    return isinstance(value, network) or hasattr(type(value), "get_params")
+def library_name_of(name: str, value: Any, origins: Origins) -> str | None:
+    """Find the likes of `from mpmath import mp`: a copy would not be what the library consults."""
+    package = package_of(type(value).__module__)
+    is_library = package != "builtins" and not origins.is_own(package)
+    return f"{package}:{name}" if is_library and find_by_name(package, name) is value else None
 
 
-def _is_dunder(name: str) -> bool:
-    return name.startswith("__") and name.endswith("__")
+def is_plain(value: Any) -> bool:
+    if type(value) in (list, tuple, dict):
+        return all(map(is_plain, value.values() if type(value) is dict else value))
+    return value is None or isinstance(value, int | float | str | np.ndarray | np.number)
+
+
+def _constructor_defaults(cls: type) -> list[Any]:
+    """Libraries such as pydantic take the defaults out of a class, and show them here."""
+    if issubclass(cls, tuple):
+        return list(getattr(cls.__new__, "__defaults__", None) or ())
+    if not issubclass(cls, enum.Enum):
+        with suppress(AttributeError):
+            parameters = cls.__signature__.parameters.values()  # type: ignore[attr-defined]
+            return [(parameter.name, parameter.default) for parameter in parameters]
+    return []
+
+
+def _is_connection(value: Any) -> bool:
+    with suppress(Exception):
+        return stat.S_ISSOCK(os.fstat(value.fileno()).st_mode)
+    return False
 
 
 def _pickled_state(value: Any) -> Iterator[Any]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sstudy.store.configurations import current_fingerprints
 from sstudy.store.database import Database
 from sstudy.store.ledger import END, FREE, Entry, Ledger, ledger_without
-from sstudy.store.outcomes import count_settled, settled_numbers
+from sstudy.store.outcomes import FAILURE_COLUMNS, count_settled, settled_numbers
 from sstudy.store.records import TaskResult
 from sstudy.store.runs import Run
 
@@ -136,6 +136,30 @@ def retry_failures(database: Database, configurations: Iterable[int], kind: str 
     marking = f"UPDATE sstudy_failure SET is_retried = 1 WHERE {chosen}"
     rebuild_ledgers(database, counts, lambda: database.execute_each(marking, counts, kind))
     return sum(counts.values())
+
+
+def set_aside_run(database: Database, run: int, configurations: Collection[int], why: str) -> None:
+    """Put a run's replications back in the queue. Its results stay, as retried failures."""
+    of_run = "run = ? AND configuration IN ({ids})"
+
+    def set_aside() -> None:
+        for table in ("sstudy_result", "sstudy_failure"):
+            database.execute_each(
+                "DELETE FROM sstudy_warning WHERE configuration IN ({ids}) AND "
+                f"(configuration, replication) IN (SELECT configuration, replication FROM {table} "
+                f"WHERE {of_run})",
+                *(configurations, run),
+            )
+        marking = f"UPDATE sstudy_failure SET is_retried = 1 WHERE {of_run}"
+        database.execute_each(marking, configurations, run)
+        database.execute_each(
+            f"INSERT INTO sstudy_failure ({FAILURE_COLUMNS}) SELECT configuration, replication, "
+            f"run, 0, 1, 'doubt', ?, outputs FROM sstudy_result WHERE {of_run}",
+            *(configurations, why, run),
+        )
+        database.execute_each(f"DELETE FROM sstudy_result WHERE {of_run}", configurations, run)
+
+    rebuild_ledgers(database, configurations, set_aside)
 
 
 def _disagreeing(database: Database, ledgers: Mapping[int, Ledger]) -> list[int]:

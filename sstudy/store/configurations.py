@@ -1,19 +1,20 @@
 """A study's configurations in the store, their generations and their fingerprints."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import Literal, NamedTuple, get_args
 
 from sstudy.definition.labels import describe, labels_of
 from sstudy.errors import CodeChangedError, StudyError
 from sstudy.store.database import Database
-from sstudy.store.texts import read_text, write_text
+from sstudy.store.texts import read_text, texts_under, write_text
 
 OnChange = Literal["refuse", "keep", "redo"]
 
 _PAGE = 20_000
 _MOST_NAMED = 8
+_ADOPTED = "was"
 
 
 class Stored(NamedTuple):
@@ -83,41 +84,51 @@ class Registration:
         study: str,
         fingerprints: Mapping[str, str],
         parts: Mapping[str, Mapping[str, str]],
+        is_same_code: Callable[[Mapping[str, str], str], bool],
     ) -> None:
-        """Take the fingerprint of each key, and the named parts of each fingerprint."""
+        """Take the fingerprint of each key, and the named parts of each fingerprint.
+
+        `is_same_code` says whether stored parts are a key's present code, under earlier rules.
+        """
+        self._is_same_code = is_same_code
+        self._verdicts: dict[tuple[str, str], bool] = {}
         self._database = database
         self._study = study
         self._fingerprints = fingerprints
         self._parts = parts
-        self.created: list[int] = []
-        """The ids that `register` added."""
+        self._created: set[int] = set()
         self._read()
 
-    def look_up(self, on_change: OnChange) -> list[int]:
+    def look_up(self, on_change: OnChange, stale: Container[int] = ()) -> list[int]:
         """Return the grid's ids without writing. Those not stored get ids that hold no rows."""
-        renewed = self._to_renew(on_change)
+        renewed = self._to_renew(on_change) | self._keys_of(stale)
         return [
             self._next(key).id if key in renewed else self._current[key].id
             for key in self._fingerprints
         ]
 
-    def register(self, on_change: OnChange) -> list[int]:
-        """Return the grid's ids, after storing what is new or changed."""
+    def register(self, on_change: OnChange, stale: Container[int] = ()) -> list[int]:
+        """Return the grid's ids, after storing what is new or changed, and renewing `stale`."""
         # Reading back catches a runner with other code that registered at the same moment.
         while True:
-            renewed = self._to_renew(on_change)
-            kept = [stored for stored in self._changed() if stored.key not in renewed]
+            renewed = self._to_renew(on_change) | self._keys_of(stale)
+            kept = [stored for stored in self._differing() if stored.key not in renewed]
             if not renewed and not kept:
                 return [self._current[key].id for key in self._fingerprints]
             self._database.transaction(self._write_parts)
             replaced = {key: self._current[key].id for key in renewed if key in self._current}
             added = [*map(self._next, renewed)]
             add_configurations(self._database, self._study, added, replaced)
-            self.created += [new.id for new in added]
+            self._created.update(new.id for new in added)
             self._keep(kept)
             self._read()
             if changed := self._changed():
                 raise self._refusal(changed)
+
+    def take_created(self) -> set[int]:
+        """Return the ids that `register` has added since the last call."""
+        created, self._created = self._created, set()
+        return created
 
     def _read(self) -> None:
         self._current: dict[str, Stored] = {}
@@ -128,7 +139,20 @@ class Registration:
             if stored.is_current:
                 self._current[stored.key] = stored
 
+    def _keys_of(self, ids: Container[int]) -> set[str]:
+        return {key for key, stored in self._current.items() if stored.id in ids} if ids else set()
+
     def _changed(self) -> list[Stored]:
+        return [stored for stored in self._differing() if not self._is_adopted(stored)]
+
+    def _is_adopted(self, stored: Stored) -> bool:
+        pair = stored.fingerprint, self._fingerprints[stored.key]
+        if pair not in self._verdicts:
+            parts = read_parts(self._database, stored.fingerprint)
+            self._verdicts[pair] = self._is_same_code(parts, stored.key)
+        return self._verdicts[pair]
+
+    def _differing(self) -> list[Stored]:
         return [
             stored
             for key, stored in self._current.items()
@@ -166,6 +190,9 @@ class Registration:
     def _write_parts(self) -> None:
         for fingerprint, parts in self._parts.items():
             write_text(self._database, json.dumps(parts, sort_keys=True), fingerprint)
+        for (old, new), is_adopted in self._verdicts.items():
+            if is_adopted:
+                write_text(self._database, new, f"{_ADOPTED}{old}")
 
     def _keep(self, kept: Sequence[Stored]) -> None:
         by_fingerprint: dict[str, list[int]] = {}
@@ -182,13 +209,27 @@ class Registration:
         names: set[str] = set()
         for old, new in {(s.fingerprint, self._fingerprints[s.key]) for s in changed}:
             names |= changed_parts(read_parts(self._database, old), self._parts[new])
+        return self.refusal(listed(names), {stored.id for stored in changed})
+
+    def refusal(self, what: str, concerned: Container[int]) -> CodeChangedError:
+        keys = self._keys_of(concerned)
         return CodeChangedError(
-            f"Study {self._study!r} has changed since its results were stored: {listed(names)}. "
-            f"This concerns {len(changed):,} of {len(self._fingerprints):,} configurations, such "
-            f"as {describe(labels_of(changed[0].key))}. If the results still hold, pass "
+            f"Study {self._study!r} has changed since its results were stored: {what}. "
+            f"This concerns {len(keys):,} of {len(self._fingerprints):,} configurations, such "
+            f"as {describe(labels_of(min(keys)))}. If the results still hold, pass "
             'on_change="keep" (--on-change keep). To run those configurations afresh, pass '
             'on_change="redo" (--on-change redo); the old results stay in the store.'
         )
+
+
+def adoptions(database: Database) -> dict[str, str]:
+    """Return today's fingerprint for each earlier release's that was found to be the same code."""
+    return texts_under(database, _ADOPTED)
+
+
+def copy_adoptions(source: Database, destination: Database) -> None:
+    for old, new in adoptions(source).items():
+        write_text(destination, new, f"{_ADOPTED}{old}")
 
 
 def read_parts(database: Database, fingerprint: str) -> dict[str, str]:

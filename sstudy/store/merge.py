@@ -12,14 +12,17 @@ from sstudy.store.claims import repair_ledgers
 from sstudy.store.configurations import (
     Stored,
     add_configurations,
+    adoptions,
     changed_parts,
     configuration_id,
+    copy_adoptions,
     listed,
     read_parts,
     stored_configurations,
 )
 from sstudy.store.database import Database, Row
 from sstudy.store.ledger import END
+from sstudy.store.notes import read_notes, write_notes
 from sstudy.store.outcomes import (
     FAILURE_COLUMNS,
     WARNING_COLUMNS,
@@ -56,6 +59,9 @@ class _Merge:
         self._study = study
         self._plans = {digest: read_plan(source, digest) for digest in plan_digests(source, study)}
         self._volatile = {name for plan in self._plans.values() for name in plan.volatile}
+        self._notes = read_notes(source, study)
+        self._volatile.update(*(notes.unrepeatable for notes in self._notes.values()))
+        self._adopted = adoptions(source) | adoptions(destination)
         self._keys: dict[int, str] = {}
         self._new_ids: dict[int, int] = {}
         self._added: list[Stored] = []
@@ -92,6 +98,11 @@ class _Merge:
             write_text(destination, read_text(source, fingerprint), fingerprint)
         add_configurations(destination, self._study, self._added, self._replaced)
         self._copy_runs()
+        copy_adoptions(source, destination)
+        ours = read_notes(destination, self._study)
+        for run, notes in self._notes.items():
+            if run not in ours or not ours[run].is_kept:
+                write_notes(destination, self._study, run, notes.to_json())
         everything = dict.fromkeys(self._new_ids, END)
         added = total = 0
         for page in result_pages(source, "run, seconds, device, outputs", everything):
@@ -116,7 +127,7 @@ class _Merge:
         generation = max((stored.generation + 1 for stored in ours), default=0)
         for stored in reversed(theirs):
             self._keys[stored.id] = stored.key
-            same = [other for other in unpaired if other.fingerprint == stored.fingerprint]
+            same = [other for other in unpaired if self._code(other) == self._code(stored)]
             if same:
                 unpaired.remove(same[-1])
                 self._new_ids[stored.id] = same[-1].id
@@ -131,6 +142,9 @@ class _Merge:
             at = self._new_ids[stored.id] = configuration_id(self._study, stored.key, generation)
             self._added.append(stored._replace(id=at, generation=generation))
             generation += 1
+
+    def _code(self, stored: Stored) -> str:
+        return self._adopted.get(stored.fingerprint, stored.fingerprint)
 
     def _unmatched(self) -> set[int]:
         added = {new.id for new in self._added}

@@ -77,6 +77,31 @@ def nth_result(database: Database, configuration: int, rank: int) -> int:
     return database.query(sql, configuration, rank)[0][0]
 
 
+def with_results_of(
+    database: Database, runs: Collection[int], configurations: Collection[int]
+) -> set[int]:
+    """Return those of the configurations that have a result from one of the runs."""
+    sql = f"SELECT DISTINCT configuration FROM sstudy_result WHERE run IN ({_listed(runs)}) "
+    rows = database.query_each(sql + "AND configuration IN ({ids})", configurations)
+    return {configuration for (configuration,) in rows}
+
+
+def result_near(
+    database: Database, runs: Collection[int], configuration: int, start: int
+) -> tuple[int, int, float, str, str] | None:
+    """Return (replication, run, seconds, device, outputs) of a result of the runs, near `start`."""
+    sql = (
+        "SELECT replication, run, seconds, device, outputs FROM sstudy_result WHERE run IN "
+        f"({_listed(runs)}) AND configuration = ? AND replication >= ? ORDER BY 1 LIMIT 1"
+    )
+    rows = database.query(sql, configuration, start) or database.query(sql, configuration, 0)
+    return (*rows[0][:-1], *whole_outputs(database, rows[0][-1:])) if rows else None  # type: ignore[return-value]
+
+
+def _listed(runs: Collection[int]) -> str:
+    return ",".join(map("{:d}".format, runs)) or "0"
+
+
 def result_pages(database: Database, columns: str, stops: Mapping[int, int]) -> Iterator[list[Row]]:
     """Yield (configuration, replication, *columns) below each stop, one short query a page."""
     select = f"SELECT configuration, replication, {columns} FROM sstudy_result WHERE"

@@ -13,6 +13,7 @@ from sstudy.definition.labels import labels_of
 from sstudy.store.configurations import keys_of, stored_configurations
 from sstudy.store.database import Database, Row
 from sstudy.store.ledger import END
+from sstudy.store.notes import read_notes
 from sstudy.store.outcomes import (
     FAILURES,
     RESULTS,
@@ -65,6 +66,7 @@ def _read(
 ) -> StudyData:
     ids = pd.Index(np.fromiter(targets, np.int64, len(targets)))
     finished, outputs, runs = _read_results(database, targets, ids)
+    notes = [one for run, one in read_notes(database, plan.study).items() if run in runs]
 
     def frame(rows: Iterator[Row], columns: Mapping[str, str]) -> pd.DataFrame:
         dtypes = {"configuration": "int64", "replication": "int64", **columns}
@@ -90,6 +92,7 @@ def _read(
         ),
         paired=tuple(plan.paired),
         volatile=tuple(plan.volatile),
+        unrepeatable=tuple(dict.fromkeys(name for one in notes for name in one.unrepeatable)),
         seed=plan.seed,
         runs=tuple(_run_records(database, runs)),
     )

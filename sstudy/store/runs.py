@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from sstudy.store.database import Database
 from sstudy.store.ledger import FREE
+from sstudy.store.notes import write_notes
 from sstudy.store.processes import has_ended, this_process
 
 T = TypeVar("T")
@@ -32,6 +33,8 @@ class Run:
         self.steps = 0
         self._versions: dict[str, list[str]] = {}
         self._stored_versions = "{}"
+        self.notes = self._stored_notes = ""
+        """As JSON. The next step stores them, together with the results that they concern."""
         self._lease_end = f"{database.dialect.now} + {float(lease)}"
         database.outage_patience = math.inf
         [(latest, now)] = database.query(
@@ -55,7 +58,7 @@ class Run:
     def step(self, work: Callable[[], T]) -> T:
         """Renew the lease and do `work`, in one transaction that takes effect exactly once."""
         self.steps += 1
-        versions = json.dumps(self._versions)
+        versions, notes = json.dumps(self._versions), self.notes
         outcomes: list[T] = []
 
         def attempt() -> T:
@@ -70,11 +73,13 @@ class Run:
                 if versions != self._stored_versions:
                     sql = "UPDATE sstudy_run SET versions = ? WHERE id = ?"
                     self.database.execute(sql, versions, self.id)
+                if notes != self._stored_notes:
+                    write_notes(self.database, self.study, self.id, notes)
                 outcomes[:] = [work()]
             return outcomes[0]
 
         outcome = self.database.transaction(attempt)
-        self._stored_versions = versions
+        self._stored_versions, self._stored_notes = versions, notes
         return outcome
 
     def renew(self, database: Database) -> None:
@@ -107,3 +112,9 @@ def end_dead_runs(database: Database, study: str) -> None:
     """End the leases of runners on this host that died, rather than wait for them."""
     dead = live_runs(database, study)[1]
     database.execute_each("UPDATE sstudy_run SET lease_end = 0 WHERE id IN ({ids})", dead)
+
+
+def run_origins(database: Database, study: str) -> dict[int, tuple[str, dict[str, list[str]]]]:
+    """Return the host and the library versions of each run."""
+    rows = database.query("SELECT id, host, versions FROM sstudy_run WHERE study = ?", study)
+    return {run: (host, json.loads(versions)) for run, host, versions in rows}

@@ -24,3 +24,25 @@ def read_text(database: Database, digest: str) -> str:
     if not parts:
         raise StoreError(f"{database.address.shown} is damaged: it lacks the text {digest}.")
     return "".join(content for (content,) in parts)
+
+
+def replace_text(database: Database, key: str, text: str) -> None:
+    """Store a text that may change, under a key of letters and digits that is no digest."""
+
+    def replace() -> None:
+        database.execute("DELETE FROM sstudy_text WHERE digest = ?", key)
+        write_text(database, text, key)
+
+    database.transaction(replace)
+
+
+def texts_under(database: Database, prefix: str) -> dict[str, str]:
+    """Return the texts whose keys start with `prefix`, by the rest of the key."""
+    texts: dict[str, str] = {}
+    for key, content in database.query(
+        "SELECT digest, content FROM sstudy_text WHERE digest > ? AND digest < ? "
+        "ORDER BY digest, part",
+        *(prefix, f"{prefix}z"),
+    ):
+        texts[key.removeprefix(prefix)] = texts.get(key.removeprefix(prefix), "") + content
+    return texts

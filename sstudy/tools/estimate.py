@@ -8,9 +8,12 @@ from dataclasses import dataclass
 
 from sstudy.definition.design import Design
 from sstudy.errors import StudyError
-from sstudy.execution.run import Launch, RunOptions
+from sstudy.execution.options import RunOptions
+from sstudy.execution.run import Launch
+from sstudy.store.address import Location
 from sstudy.store.database import Database
 from sstudy.store.outcomes import FAILURES, RESULTS, count_below, result_pages
+from sstudy.store.schema import open_store
 
 _PILOT_REPLICATIONS = 5
 _PILOT_CONFIGURATIONS = 200
@@ -37,12 +40,16 @@ class CostEstimate:
         )
 
 
-def estimate(design: Design, options: RunOptions, database: Database) -> CostEstimate:
+def estimate(design: Design, options: RunOptions, db: Location) -> CostEstimate:
     if options.shard:
         raise StudyError("An estimate is of the whole study, so it takes no shard.")
-    launch = Launch(
-        design, dataclasses.replace(options, max_time=options.max_time or _PILOT_SECONDS)
-    )
+    options = dataclasses.replace(options, max_time=options.max_time or _PILOT_SECONDS)
+    with Launch(design, options) as launch, open_store(db, create=True) as database:
+        return _estimate(launch, database)
+
+
+def _estimate(launch: Launch, database: Database) -> CostEstimate:
+    design = launch.design
     positions = range(len(design.replications))
     chosen = set(random.Random(0).sample(positions, min(len(positions), _PILOT_CONFIGURATIONS)))
     outcome = launch.run(

@@ -1,13 +1,14 @@
-"""Runs one replication in this process, as a worker would."""
+"""Runs one replication as a worker would, and leaves the user's process as it was."""
 
 import os
+import pickle
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
-from unittest import mock
 
-from threadpoolctl import threadpool_limits
+import cloudpickle
 
 from sstudy.definition.design import Design, whole_number
 from sstudy.definition.labels import canonical, describe, to_json
@@ -15,37 +16,65 @@ from sstudy.definition.seeds import seeding
 from sstudy.errors import StudyError, suggestion
 from sstudy.execution.backends.local import visible_gpus
 from sstudy.execution.messages import Task
+from sstudy.execution.worker import forking
+from sstudy.execution.worker.in_process import in_this_process
+from sstudy.execution.worker.main import Link
+from sstudy.execution.worker.processes import CannotFork, Child
 from sstudy.execution.worker.replication import DEVICE_VARIABLE, Replicator, device_for
-from sstudy.execution.worker.supervisor import thread_limits
+from sstudy.execution.worker.study import study_for_workers
+from sstudy.fingerprint.code import code_of
+
+_DEADLOCK_SECONDS = 0.5
 
 
-def replay(design: Design, replication: int, factors: Mapping[str, Any]) -> Any:
+def replay(
+    design: Design, replication: int, factors: Mapping[str, Any], *, in_copy: bool = True
+) -> Any:
     """Return what the function returns, for the one configuration that `factors` picks out."""
     replication = whole_number(replication, "replication", least=0)
     position = _find(design, factors)
     configuration = design.grid.configurations[position]
     device = device_for(design.gpus[position] and len(visible_gpus()))
-    levels = [(level.factor, level.value) for level in design.grid.levels]
     task = Task(0, replication, replication + 1, configuration, design.stream(configuration), None)
-    with seeding() as seeder, _as_in_worker(design.threads, device):
-        replicator = Replicator(design.function, levels, design.injected, seeder, device)
+    if in_copy and device == "cpu" and not _is_debugging():
+        with suppress(CannotFork, EOFError):
+            return _from_copy(Child.copy_of_this_process(partial(_in_copy, design, task)))
+    study = study_for_workers(design, code_of(design).fingerprinter, check=False)
+    with in_this_process(study, device) as replicator:
         return replicator.prepare(task)(replication)
 
 
-@contextmanager
-def _as_in_worker(threads: int, device: str) -> Iterator[None]:
-    """The number of threads decides the order of sums, and so the last digits."""
-    torch = sys.modules.get("torch")
-    torch_threads = torch.get_num_threads() if torch else 0
-    environment = thread_limits(threads) | {DEVICE_VARIABLE: device}
-    with threadpool_limits(threads), mock.patch.dict(os.environ, environment):
-        try:
-            if torch:
-                torch.set_num_threads(threads)
-            yield
-        finally:
-            if torch:
-                torch.set_num_threads(torch_threads)
+def _in_copy(design: Design, task: Task, descriptors: list[int]) -> None:
+    """An exception or a breakpoint ends the copy with no answer."""
+    link = Link(descriptors)
+    sys.breakpointhook = lambda *_, **__: os._exit(0)
+    forking.limit_threads(design.threads)
+    forking.fork_in_pools()
+    os.environ[DEVICE_VARIABLE] = "cpu"
+    levels = [(level.factor, level.value) for level in design.grid.levels]
+    with seeding() as seeder:
+        outputs = Replicator(design.function, levels, design.injected, seeder).prepare(task)(
+            task.start
+        )
+    forking.flush_output()
+    link.connection.send_bytes(cloudpickle.dumps(outputs))
+
+
+def _from_copy(child: Child) -> Any:
+    try:
+        waiting = ""
+        while not child.connection.poll(_DEADLOCK_SECONDS):
+            before, waiting = waiting, forking.waiting_state(child.pid)
+            if (waiting and waiting == before) or child.status() is not None:
+                raise CannotFork
+        return pickle.loads(child.connection.recv_bytes())
+    finally:
+        child.end()
+
+
+def _is_debugging() -> bool:
+    monitoring = getattr(sys, "monitoring", None)
+    return bool(sys.gettrace() or (monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID)))
 
 
 def _find(design: Design, factors: Mapping[str, Any]) -> int:

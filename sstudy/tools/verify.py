@@ -10,10 +10,15 @@ import pandas as pd
 
 from sstudy.definition.design import whole_number
 from sstudy.errors import StoreError
+from sstudy.execution.backends.pool import Cluster
+from sstudy.execution.checks.findings import Findings, Mode
 from sstudy.execution.messages import Task
 from sstudy.execution.progress import Progress
-from sstudy.execution.run import Launch, plan_of, registration_of
+from sstudy.execution.registration import plan_of, registration_of
+from sstudy.execution.run import Launch
+from sstudy.execution.worker.processes import CannotFork
 from sstudy.store.database import Database
+from sstudy.store.notes import read_notes
 from sstudy.store.outcomes import RESULTS, count_below, nth_result, stored_outputs
 from sstudy.store.records import TaskResult
 from sstudy.store.values import decode_outputs
@@ -35,16 +40,32 @@ def verify(launch: Launch, database: Database, sample: int) -> pd.DataFrame:
         task = launch.task(at, positions[at], replication, replication + 1)
         tasks[task] = lanes[positions[at]]
 
-    rows, n_different = [], 0
+    rows = []
     with Progress(design.name, is_shown=launch.options.progress) as progress:
-        for done in _run_all(launch, tasks, progress):
-            stored = stored_outputs(database, done.configuration, done.start) or {}
-            differences = list(_differences(stored, done, design.volatile))
-            labels = design.grid.labels(design.grid.configurations[positions[done.configuration]])
+        findings = Findings(design.name, (), launch.workers.main_thread, progress.notify)
+        findings.inherit(read_notes(database, design.name).values(), launch.code.parts)
+
+        def differing(tasks: Mapping[Task, float], mode: Mode) -> dict[Task, list[Any]]:
+            by_place = {task[:2]: task for task in tasks}
+            found = {}
+            for done in _run_all(launch, mode, tasks, progress):
+                stored = stored_outputs(database, done.configuration, done.start) or {}
+                if differences := list(_differences(stored, done, design.volatile)):
+                    found[by_place[done.configuration, done.start]] = differences
+            return found
+
+        found = differing(tasks, findings.mode)
+        if found and launch.workers.study.setup.is_checked and not findings.mode.is_isolated:
+            # A difference may come from what this worker ran before, and not from the store.
+            suspect = {task: tasks[task] for task in list(found)[:3]}
+            fresh = findings.mode._replace(is_isolated=True)
+            if differing(suspect, fresh).keys() != suspect.keys():
+                found = differing(tasks, fresh)
+        for task, differences in found.items():
+            labels = design.grid.labels(design.grid.configurations[positions[task.configuration]])
             levels = [labels.get(factor) for factor in design.grid.factors]
-            rows += [[*levels, done.start, *difference] for difference in differences]
-            n_different += bool(differences)
-    progress.tell(f"{len(tasks):,} replications run again; {n_different:,} differ from the store.")
+            rows += [[*levels, task.start, *difference] for difference in differences]
+    progress.tell(f"{len(tasks):,} replications run again; {len(found):,} differ from the store.")
     return pd.DataFrame(rows, columns=[*design.grid.factors, *_COLUMNS], dtype=object)
 
 
@@ -57,9 +78,19 @@ def _draw(counts: Counter[int], sample: int) -> list[tuple[int, int]]:
 
 
 def _run_all(
-    launch: Launch, tasks: Mapping[Task, float], progress: Progress
+    launch: Launch, mode: Mode, tasks: Mapping[Task, float], progress: Progress
+) -> list[TaskResult]:
+    try:
+        return list(_run_on(launch, launch.workers.cluster(*mode), tasks, progress))
+    except CannotFork:
+        launch.workers.abandon_copy()
+        return _run_all(launch, mode, tasks, progress)
+
+
+def _run_on(
+    launch: Launch, cluster: Cluster, tasks: Mapping[Task, float], progress: Progress
 ) -> Iterator[TaskResult]:
-    pool, left = launch.pool(progress), Counter(tasks.values())
+    pool, left = launch.pool(progress, cluster), Counter(tasks.values())
     lanes = {task.configuration: lane for task, lane in tasks.items()}
     try:
         pool.provide(left)

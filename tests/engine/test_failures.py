@@ -4,6 +4,7 @@ import shlex
 import pytest
 
 import sstudy
+from support.studies import without_copies
 
 pytestmark = pytest.mark.filterwarnings("ignore::sstudy.SstudyWarning")
 
@@ -145,5 +146,6 @@ def test_a_worker_that_cannot_load_the_study_says_why(project):
             return {"one": helper.f()}
         """,
     )
+    without_copies(project)
     assert "cannot load the study" in project.sstudy("run", "study.py", expect=1)
     assert project.status()["failed"] == 0

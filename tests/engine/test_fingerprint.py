@@ -135,11 +135,16 @@ def test_moving_the_folder_keeps_the_fingerprint(project, load, tmp_path_factory
     assert code_of(load(moved).design).fingerprints == before
 
 
-def test_a_neighbour_edited_after_its_import_is_not_run_under_the_old_fingerprint(project, load):
+def test_a_neighbour_edited_after_its_import_is_not_run_under_the_old_fingerprint(
+    project, load, monkeypatch
+):
     study = load()
+    before = study.run(project.folder / "before.db", workers=1).frame()
     project.edit("neighbour.py", "x.std()", "x.var()")
+    assert study.run(project.db, workers=1).frame().equals(before)
+    monkeypatch.setattr("sstudy.execution.worker.forking.can_fork", lambda: False)
     with pytest.raises(sstudy.WorkerError, match=r"fresh import differs.*neighbour\._inner"):
-        study.run(project.db, workers=1)
+        study.run(project.folder / "sent.db", workers=1)
 
 
 def fingerprint(level=None, **options):

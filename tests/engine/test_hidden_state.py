@@ -1,12 +1,12 @@
 """State outside the function either reaches the workers, or stops the run."""
 
-import re
 import warnings
 
 import numpy as np
 import pytest
 
 import sstudy
+from support.studies import without_copies
 
 STUDY = """
 import sstudy
@@ -20,27 +20,6 @@ def s(kind, rng):
 
 def write(project, top, body):
     project.write("study.py", STUDY.format(top=top, body=body))
-
-
-@pytest.mark.parametrize(
-    ("top", "body", "cause"),
-    [
-        ("import models; models.SIGMA = 5", "getattr(models, kind)(rng)", "differs.*models.SIGMA"),
-        ("import seeded", "getattr(seeded, kind)()", "seeded.rng, which holds a random gen"),
-        ("", "import seeded; return {'x': seeded.normal()}", "seeded.rng, which holds"),
-        ("import numpy; S = numpy.random.SeedSequence(1)", "S.spawn(1)", "constant S, which holds"),
-        ("import itertools; SEEDS = itertools.count()", "next(SEEDS)", "an iterator .count."),
-        ("import torch; G = torch.Generator()", "torch.rand(1, generator=G)", "constant G, which"),
-    ],
-)
-def test_state_that_workers_would_not_share_is_refused(project, top, body, cause):
-    project.write("models.py", "SIGMA = 1\ndef normal(rng):\n    return SIGMA * rng.normal()")
-    project.write(
-        "seeded.py", "import random\nrng = random.Random(1)\nnormal = lambda: rng.random()"
-    )
-    write(project, top, body)
-    assert re.search(cause, project.sstudy("run", "study.py", "--workers", 1, expect=1))
-    assert project.n_stored() == 0
 
 
 @pytest.mark.parametrize(
@@ -62,8 +41,11 @@ def test_state_that_workers_would_not_share_is_refused(project, top, body, cause
         ("", "''.join({*'abcdefghijklmnop'})"),
     ],
 )
-def test_workers_give_what_replay_gives(project, top, value):
+@pytest.mark.parametrize("can_copy", [True, False])
+def test_workers_give_what_replay_gives(project, top, value, can_copy):
     write(project, top, f"return {{'x': {value}}}\ns.run('own.db', workers=1)")
+    if not can_copy:
+        without_copies(project)
     project.python("study.py")
     assert "to run" not in project.sstudy("run", "study.py")
     with warnings.catch_warnings(action="ignore"):

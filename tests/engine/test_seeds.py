@@ -85,31 +85,3 @@ def test_a_generator_made_outside_the_function_is_refused(tmp_path):
     with pytest.raises(sstudy.StudyError, match="random generator made outside"):
         study.run(tmp_path / "s.db")
     assert not (tmp_path / "s.db").exists()
-
-
-@pytest.mark.parametrize(
-    ("change", "named"),
-    [
-        ("rng.shuffle(SAMPLE)", "constant SAMPLE"),
-        ("neighbour.TABLES['a']['x'] += 1", "constant neighbour.TABLES"),
-        ("beta.reverse()", "level beta=(1, 2)"),
-    ],
-)
-def test_changing_shared_data_in_place_stops_the_run(project, change, named):
-    project.write("neighbour.py", "import pandas\nTABLES = {'a': pandas.DataFrame({'x': [1]})}")
-    project.write(
-        "study.py",
-        f"""
-        import numpy as np, neighbour, sstudy
-        SAMPLE, CACHE = np.arange(10), {{}}
-
-        @sstudy.study(grid={{"beta": [[1, 2]]}}, replications=100)
-        def leaky(beta, rng):
-            {change}
-            return {{"x": CACHE.setdefault("first", SAMPLE[0]) + len(neighbour.TABLES)}}
-        """,
-    )
-    assert f"changed {named} in place" in project.sstudy("run", "study.py", expect=1)
-    assert project.status()["done"] == 0
-    project.edit("study.py", change, "")
-    project.sstudy("run", "study.py", "--workers", 1)

@@ -62,14 +62,16 @@ def test_scales_share_the_linear_configurations_and_no_others():
 
 
 def test_an_added_test_sees_the_same_data_and_changes_no_other_result():
-    seen = []
+    def mine(x, y, z):
+        np.testing.assert_array_equal(z[:, 0], x**2)
+        return 0.5
+
     plain = NONLINEAR.study("smoke", {})
-    extended = NONLINEAR.study("laptop", {"mine": lambda x, y, z: seen.append((x, y, z)) or 0.5})
+    extended = NONLINEAR.study("laptop", {"mine": mine})
     cell = {"distribution": 5, "b": 0.1, "n": 1000}
     linear = {"learner": "linear", "method": "COINP", "permutations": 99}
     assert plain.replay(0, **cell, **linear) == extended.replay(0, **cell, **linear)
     assert extended.replay(0, **cell, learner="own", method="mine") == {"pvalue": 0.5}
-    np.testing.assert_array_equal(seen[0][2][:, 0], seen[0][0] ** 2)
     streams = {
         extended.design.stream(configuration)
         for configuration in extended.design.grid.configurations

@@ -7,25 +7,24 @@ from functools import cached_property
 from itertools import takewhile
 
 from sstudy.execution.backends.placement import Node, Placement
-from sstudy.execution.payload.study import Payload
 from sstudy.execution.worker.replication import device_for
-from sstudy.execution.worker.supervisor import WorkerProcess
+from sstudy.execution.worker.supervisor import Supply, WorkerProcess
 
 
 class LocalCluster:
     patience = 0.0
 
-    def __init__(self, payload: Payload, workers: int | None, *, needs_gpus: bool) -> None:
-        self._payload = payload
-        self._workers = workers or max(1, allotted_cores() // payload.threads)
+    def __init__(self, supply: Supply, workers: int | None, *, needs_gpus: bool) -> None:
+        self._supply = supply
+        self._workers = workers or max(1, allotted_cores() // supply.threads)
         self._needs_gpus = needs_gpus
 
     def nodes(self) -> list[Node]:
-        return [Node("local", self._workers * self._payload.threads, self._gpus)]
+        return [Node("local", self._workers * self._supply.threads, self._gpus)]
 
     def worker(self, placement: Placement) -> WorkerProcess:
         visible = {"CUDA_VISIBLE_DEVICES": ",".join(placement.devices)} if placement.gpus else {}
-        return WorkerProcess(self._payload, device_for(placement.gpus), visible)
+        return WorkerProcess(self._supply, device_for(placement.gpus), visible)
 
     @cached_property
     def _gpus(self) -> tuple[str, ...]:

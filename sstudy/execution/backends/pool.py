@@ -11,7 +11,8 @@ from typing import Protocol
 
 from sstudy.errors import WorkerError
 from sstudy.execution.backends.placement import Node, Placement, can_host, place
-from sstudy.execution.messages import Batch, Report
+from sstudy.execution.main_thread import MainThread
+from sstudy.execution.messages import Batch, Place, Report
 
 _IDLE_SECONDS = 60
 _CLOSING_SECONDS = 0.8
@@ -28,6 +29,7 @@ class WorkerLost(Exception):
 class Worker(Protocol):
     def start(self) -> None: ...
     def run(self, batch: Batch) -> Iterator[Report]: ...
+    def repeat(self, batch: Batch, place: Place, seconds: float) -> Report: ...
     def interrupt(self) -> None: ...
     def close(self) -> None: ...
 
@@ -62,8 +64,14 @@ class _Lane:
 
 class Pool:
     def __init__(
-        self, cluster: Cluster, threads: int, most: int | None, notify: Callable[[str], None]
+        self,
+        cluster: Cluster,
+        threads: int,
+        most: int | None,
+        notify: Callable[[str], None],
+        main_thread: MainThread,
     ) -> None:
+        self._main_thread = main_thread
         self._cluster = cluster
         self._threads = threads
         self._most = most or 10**9
@@ -114,6 +122,7 @@ class Pool:
         self._lanes[lane].queue.put(batch)
 
     def collect(self, seconds: float) -> list[Report]:
+        self._main_thread.serve()
         events = []
         with suppress(Empty):
             events.append(self._inbox.get(timeout=seconds))

@@ -1,13 +1,17 @@
 """An existing Ray cluster. Each actor supervises a worker process, exactly as is done locally."""
 
 import dataclasses
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
+import numpy as np
 import ray
 from ray.exceptions import ActorDiedError, OutOfMemoryError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -15,23 +19,37 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from sstudy.errors import WorkerError
 from sstudy.execution.backends.placement import Node, Placement
 from sstudy.execution.backends.pool import WorkerLost
-from sstudy.execution.messages import Batch, Report, between, size_of
+from sstudy.execution.messages import Batch, Place, Report, between, size_of
+from sstudy.execution.payload.arrays import Arrays, missing_here, write_chunk
 from sstudy.execution.payload.sources import Sources, install_sources
 from sstudy.execution.payload.study import Payload
+from sstudy.execution.worker.processes import Interpreters
 from sstudy.execution.worker.replication import device_for
-from sstudy.execution.worker.supervisor import WorkerProcess
+from sstudy.execution.worker.supervisor import Supply, WorkerProcess
 from sstudy.store.records import Failure, TaskResult
 
 _PLACEMENT_SECONDS = 60
+
+_Holder = tuple[str, int]
+"""The path by which other actors can open an actor's nameless file of arrays, and its inode."""
+
+
+class Cargo(NamedTuple):
+    payload: Payload
+    sources: Sources
+    forks: bool
+    is_isolated: bool
 
 
 class RayCluster:
     patience = 20.0
 
-    def __init__(self, payload: Payload, sources: Sources) -> None:
-        self._threads = payload.threads
-        self._cargo = ray.put((payload, sources))
+    def __init__(self, cargo: Cargo, arrays: Arrays) -> None:
+        self._threads = cargo.payload.setup.threads
+        self._cargo = ray.put(cargo)
         self._host = ray.remote(_Host)
+        self._arrays = arrays
+        self._uploads: dict[str, tuple[threading.Lock, list[_Holder]]] = {}
 
     def nodes(self) -> list[Node]:
         return [
@@ -52,12 +70,24 @@ class RayCluster:
             max_concurrency=2,
             scheduling_strategy=NodeAffinitySchedulingStrategy(placement.node, soft=False),
         ).remote(self._cargo, device_for(placement.gpus))
-        return RayWorker(actor, device_for(placement.gpus))
+        upload = self._uploads.setdefault(placement.node, (threading.Lock(), []))
+        return RayWorker(actor, device_for(placement.gpus), partial(self._upload, actor, *upload))
+
+    def _upload(self, actor: Any, lock: threading.Lock, holders: list[_Holder]) -> None:
+        """Send the large arrays, unless another actor on that node has them."""
+        if not self._arrays.segments:
+            return
+        with lock:
+            holder, wanted = ray.get(actor.open_arrays.remote(holders))
+            for offset, chunk in self._arrays.chunks(wanted):
+                ray.get(actor.write_array.remote(offset, np.frombuffer(chunk, np.uint8)))
+            holders.append(holder)
 
 
 class RayWorker:
-    def __init__(self, actor: Any, device: str) -> None:
+    def __init__(self, actor: Any, device: str, upload: Callable[[], None]) -> None:
         self._actor = actor
+        self._upload = upload
         self._device = device
         self._has_started = False
         self._is_lost = False
@@ -70,6 +100,7 @@ class RayWorker:
         try:
             # If others hold this node's resources, give way to a fresh placement.
             ray.get(self._actor.exist.remote(), timeout=_PLACEMENT_SECONDS)
+            self._upload()
             ray.get(self._actor.start.remote())
         except RayError as error:
             _raise_if_ours(error)
@@ -92,6 +123,14 @@ class RayWorker:
             if isinstance(error, OutOfMemoryError) and lost.returned:
                 lost.killed = self._blame(lost.returned)
             yield lost
+
+    def repeat(self, batch: Batch, place: Place, seconds: float) -> Report:
+        try:
+            return ray.get(self._actor.repeat.remote(batch, place, seconds))
+        except RayError as error:
+            _raise_if_ours(error)
+            self._is_lost = True
+            return Report()
 
     def interrupt(self) -> None:
         self._actor.interrupt.remote()
@@ -122,17 +161,35 @@ def _raise_if_ours(error: RayError) -> None:
 class _Host:
     """The actor."""
 
-    def __init__(self, cargo: tuple[Payload, Sources], device: str) -> None:
-        payload, sources = cargo
+    def __init__(self, cargo: Cargo, device: str) -> None:
         self._folder = tempfile.mkdtemp(prefix="sstudy-")
-        search_path = install_sources(sources, Path(self._folder))
-        self._worker = WorkerProcess(
-            dataclasses.replace(payload, search_path=search_path), device, {}
+        search_path = install_sources(cargo.sources, Path(self._folder))
+        self._payload = dataclasses.replace(cargo.payload, search_path=search_path)
+        self._data: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        self._source, new = (
+            Interpreters(lambda: (self._payload, self._data), forks=forks)
+            for forks in (cargo.forks, False)
         )
+        supply = Supply(self._source, new, cargo.payload.setup.threads, cargo.is_isolated)
+        self._worker = WorkerProcess(supply, device, {})
         self._reports: Iterator[Report] | None = None
 
     def exist(self) -> None:
         pass
+
+    def open_arrays(self, holders: list[_Holder]) -> tuple[_Holder, list[int]]:
+        """Return this actor as a holder, and the segments that it must be sent."""
+        wanted = missing_here(self._payload.segments)
+        for path, inode in holders:
+            with suppress(OSError):
+                if os.stat(path).st_ino == inode:
+                    self._data, wanted = open(path, "rb"), []  # noqa: SIM115
+                    break
+        descriptor = self._data.fileno()
+        return (f"/proc/{os.getpid()}/fd/{descriptor}", os.fstat(descriptor).st_ino), wanted
+
+    def write_array(self, offset: int, chunk: np.ndarray) -> None:
+        write_chunk(self._data, offset, chunk.data)
 
     def start(self) -> None:
         self._worker.start()
@@ -151,9 +208,13 @@ class _Host:
                 break
         return merged
 
+    def repeat(self, batch: Batch, place: Place, seconds: float) -> Report:
+        return self._worker.repeat(batch, place, seconds)
+
     def interrupt(self) -> None:
         self._worker.interrupt()
 
     def close(self) -> None:
         self._worker.close()
+        self._source.close()
         shutil.rmtree(self._folder, ignore_errors=True)

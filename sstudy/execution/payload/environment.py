@@ -9,11 +9,11 @@ from typing import Self
 from sstudy.errors import WorkerError
 from sstudy.fingerprint.parts import Fingerprinter, changed_files
 
-_CREDENTIALS = ("SSTUDY_DB", "PGPASSWORD", "MYSQL_PWD")
+CREDENTIALS = ("SSTUDY_DB", "PGPASSWORD", "MYSQL_PWD")
 
 
 def public_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _CREDENTIALS}
+    return {name: value for name, value in os.environ.items() if name not in CREDENTIALS}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,9 +26,7 @@ class Environment:
     @classmethod
     def of(cls, fingerprinter: Fingerprinter) -> Self:
         environment = public_environment()
-        named = {
-            name for found in fingerprinter.value_digests().values() for name in found.variables
-        }
+        named = {name for uses in fingerprinter.uses() for name in uses.variables}
         variables = {name: environment[name] for name in named & environment.keys()}
         return cls(folder=os.getcwd(), variables=variables, files=fingerprinter.files)
 

@@ -4,23 +4,23 @@ import functools
 import io
 import marshal
 import sys
-from collections.abc import Callable, Iterator
 from pkgutil import resolve_name
 from types import CodeType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from sstudy.definition.seeds import global_generators
 from sstudy.errors import StudyError
-from sstudy.fingerprint.origins import locate, package_of
+from sstudy.execution.payload.arrays import Arrays
+from sstudy.fingerprint.origins import locate
 from sstudy.fingerprint.parts import Fingerprinter
-from sstudy.fingerprint.values import find_by_name
+from sstudy.fingerprint.recipes import recipe_of
+from sstudy.fingerprint.values import library_name_of
 
-_CACHED_FUNCTION = type(functools.cache(len))
 
-
-def pickle_study(value: object, fingerprinter: Fingerprinter) -> bytes:
+def pickle_study(value: object, fingerprinter: Fingerprinter, arrays: Arrays) -> bytes:
     # A module that was loaded straight from a file cannot be imported by name either.
     by_value = [
         module
@@ -33,12 +33,15 @@ def pickle_study(value: object, fingerprinter: Fingerprinter) -> bytes:
     for module in by_value:
         cloudpickle.register_pickle_by_value(module)
     file = io.BytesIO()
-    pickler = _Pickler(file)
-    pickler.singletons = dict(_library_singletons(fingerprinter))
+    pickler = _Pickler(file, 5, arrays.take)
+    pickler.arrays = arrays
+    pickler.singletons = {
+        id(used.value): name
+        for used in fingerprinter.reached.values()
+        if (name := library_name_of(used.name, used.value, fingerprinter.origins))
+    }
     try:
         pickler.dump(value)
-    except StudyError:
-        raise
     except Exception as error:
         raise StudyError(
             f"The study cannot be sent to its workers: {error}. Make open files, connections "
@@ -50,16 +53,8 @@ def pickle_study(value: object, fingerprinter: Fingerprinter) -> bytes:
     return file.getvalue()
 
 
-def _library_singletons(fingerprinter: Fingerprinter) -> Iterator[tuple[int, str]]:
-    """Find the likes of `from mpmath import mp`: a copy would not be what the library consults."""
-    for used in fingerprinter.reached.values():
-        package = package_of(type(used.value).__module__)
-        is_library = package != "builtins" and not fingerprinter.origins.is_own(package)
-        if is_library and find_by_name(package, used.name) is used.value:
-            yield id(used.value), f"{package}:{used.name}"
-
-
 class _Pickler(cloudpickle.Pickler):
+    arrays: Arrays
     singletons: dict[int, str]
 
     def reducer_override(self, value: Any) -> Any:
@@ -71,16 +66,13 @@ class _Pickler(cloudpickle.Pickler):
         # cloudpickle drops a function's file name, which tracebacks need.
         if type(value) is CodeType:
             return marshal.loads, (marshal.dumps(value),)
-        if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
-            raise StudyError(
-                f"The study uses an iterator ({type(value).__name__}) made outside its function. "
-                "Every worker would go through it from the start. Make it a list or a factor, "
-                "or draw from `rng`."
-            )
         if (name := self.singletons.get(id(value))) is not None:
             return resolve_name, (name,)
-        if type(value) is _CACHED_FUNCTION and _is_by_value(value):
-            return _cached, (value.__wrapped__, value.cache_parameters())
+        if (recipe := recipe_of(value)) and _is_by_value(value):
+            return recipe
+        if type(value) is np.memmap:
+            self.arrays.note_map(value)
+            return np.asarray, (np.asarray(value),)
         # Before Python 3.12 it holds a lock.
         if type(value) is functools.cached_property:
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
@@ -94,7 +86,3 @@ def _is_by_value(function: Any) -> bool:
 
 def _global_generator(position: int) -> Any:
     return global_generators()[position]
-
-
-def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    return functools.lru_cache(**options)(function)

@@ -1,6 +1,5 @@
 """Runs a batch, and reports what is finished many times a second."""
 
-import sys
 import traceback
 from collections.abc import Callable
 from time import perf_counter
@@ -45,7 +44,6 @@ class BatchRunner:
         self._recorded = recorded
         self._report = Report()
         self._warnings: dict[str, int] = {}
-        self._n_modules = 0
         self._output_size = 0
         self._report_at = 0.0
         self._interval = _REPORT_SECONDS
@@ -65,12 +63,10 @@ class BatchRunner:
         report, self._report = self._report, Report(position=self._report.position)
         report.finished = [done for done in report.finished if done.stop > done.start]
         report.is_last = is_last
-        if len(sys.modules) != self._n_modules:
-            self._n_modules, report.versions = len(sys.modules), loaded_versions()
         began = perf_counter()
         self._send(report)
         # Sending takes long where there are large shared data to check first.
-        self._interval = min(max(50 * (perf_counter() - began), _REPORT_SECONDS), _LONGEST_SILENCE)
+        self._interval = min(max(100 * (perf_counter() - began), _REPORT_SECONDS), _LONGEST_SILENCE)
         self._report_at = perf_counter() + self._interval
 
     def note_warning(self, message: Warning | str, category: type[Warning], *_: object) -> None:
@@ -124,16 +120,6 @@ class BatchRunner:
         done = TaskResult(task.configuration, start, start, self._replicator.device)
         self._report.finished.append(done)
         return done
-
-
-def loaded_versions() -> dict[str, str]:
-    versions = {"python": sys.version.split()[0]}
-    for name, module in list(sys.modules.items()):
-        if "." not in name and name[0] != "_" and name not in sys.stdlib_module_names:
-            version = getattr(module, "__dict__", {}).get("__version__")
-            if isinstance(version, str):
-                versions[name] = str(version)
-    return versions
 
 
 def storable(text: str, longest: int = _LONGEST_TRACEBACK) -> str:

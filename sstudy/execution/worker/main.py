@@ -1,21 +1,37 @@
-"""The main program of a worker process."""
+"""The main program of a worker process.
+
+A process that is never given a batch serves as a template: it forks fresh workers on request.
+"""
 
 import faulthandler
 import fcntl
 import mmap
 import os
+import random
 import signal
+import socket
 import sys
 import traceback
 import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
 
 from sstudy.definition.seeds import seeding
 from sstudy.errors import StudyError, WorkerError
 from sstudy.execution.messages import Report
-from sstudy.execution.payload.study import Payload, unpack
+from sstudy.execution.payload.environment import CREDENTIALS
+from sstudy.execution.payload.study import unpack
+from sstudy.execution.worker import forking
 from sstudy.execution.worker.batch import LIMIT, BatchRunner
-from sstudy.execution.worker.replication import DEVICE_VARIABLE, Replicator
+from sstudy.execution.worker.inputs import Inputs
+from sstudy.execution.worker.replication import CHECK_VARIABLE, DEVICE_VARIABLE, Replicator
+from sstudy.execution.worker.shared_state import SharedState
+from sstudy.execution.worker.study import LoadedStudy
+from sstudy.execution.worker.versions import Versions
+from sstudy.fingerprint.values import find_by_name
 from sstudy.store.values import Encoder
 
 CURSOR_BYTES = 16
@@ -23,69 +39,195 @@ CURSOR_BYTES = 16
 DUMP_STACK = signal.SIGUSR2
 
 
+class Role(NamedTuple):
+    environment: Mapping[str, str]
+    is_reused: bool = True
+    is_for_check: bool = False
+
+
+class ForkRequest(NamedTuple):
+    """The new worker's descriptors follow it. The answer is its pid, or None."""
+
+
+class StatusRequest(NamedTuple):
+    pid: int
+
+
+class Link:
+    """A child's ends of its channel, its lifeline and its shared file."""
+
+    def __init__(self, descriptors: Sequence[int]) -> None:
+        channel, self._lifeline, self._shared = descriptors
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        _die_with_parent(self._lifeline)
+        faulthandler.enable(self._shared, all_threads=False)
+        faulthandler.register(DUMP_STACK, self._shared, all_threads=False)
+        self.connection = Connection(channel)
+        self.cursor = memoryview(mmap.mmap(self._shared, CURSOR_BYTES)).cast("q")
+
+    def close(self) -> None:
+        self.connection.close()
+        os.close(self._lifeline)
+        os.close(self._shared)
+
+
 def main() -> None:
-    channel, lifeline, shared = descriptors = [int(number) for number in sys.argv[1:]]
+    """Start as a new interpreter, and receive the study."""
+    *descriptors, data = map(int, sys.argv[1:])
     del sys.argv[1:]
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    _die_with_parent(lifeline)
-    faulthandler.enable(shared, all_threads=False)
-    faulthandler.register(DUMP_STACK, shared, all_threads=False)
-    connection = Connection(channel)
-    cursor = memoryview(mmap.mmap(shared, CURSOR_BYTES)).cast("q")
-    try:
-        _serve(connection, cursor)
-    except (EOFError, ConnectionError):
-        return
+    link = Link(descriptors)
+    _load_and_serve(link, lambda: unpack(link.connection.recv(), data))
 
 
-def _serve(connection: Connection, cursor: memoryview) -> None:
-    payload: Payload = connection.recv()
-    try:
-        function, levels, constants = unpack(payload)
-    except BaseException as error:
-        trace = f"A worker cannot load the study.\n{traceback.format_exc()}"
-        connection.send(str(error) if isinstance(error, WorkerError) else trace)
-        return
+def main_of_copy(descriptors: Sequence[int], study: LoadedStudy) -> None:
+    """Start as a copy of the user's process, which has the study already."""
 
-    def send(report: Report) -> None:
+    def adapt() -> LoadedStudy:
+        forking.print_directly()
+        forking.limit_threads(study.setup.threads)
+        for name in CREDENTIALS:
+            os.environ.pop(name, None)
+        os.environ["MPLBACKEND"] = "agg"
+        if matplotlib := sys.modules.get("matplotlib"):
+            matplotlib.use("agg")
+        return study
+
+    _load_and_serve(Link(descriptors), adapt)
+
+
+def _load_and_serve(link: Link, load: Callable[[], LoadedStudy]) -> None:
+    with suppress(EOFError, ConnectionError):
         try:
-            if report.finished:
-                constants.check()
-        except StudyError as error:
-            connection.send(str(error))
-            os._exit(1)
-        connection.send(report)
+            worker = _Worker(load())
+        except BaseException as error:
+            trace = f"A worker cannot load the study.\n{traceback.format_exc()}"
+            link.connection.send(str(error) if isinstance(error, WorkerError) else trace)
+            return
+        worker.serve(link)
 
-    with seeding() as seeder:
-        runner = BatchRunner(
-            Replicator(function, levels, payload.injected, seeder, os.environ[DEVICE_VARIABLE]),
-            Encoder(payload.factors, payload.required_outputs),
-            cursor,
-            send,
-            give_up_after=payload.give_up_after,
-        )
-        warnings.showwarning = runner.note_warning  # type: ignore[assignment]
-        _save_on_sigterm(runner, cursor)
-        connection.send(None)
+
+class _Worker:
+    def __init__(self, study: LoadedStudy) -> None:
+        self._study = study
+        _show_every_warning(study.setup.warning_filters)
+        forking.fork_in_pools()
+        self._versions = Versions(study.setup.libraries)
+        self._shared_state = SharedState(study)
+
+    def serve(self, link: Link) -> None:
+        link.connection.send(None)
         while True:
-            runner.run(connection.recv())
+            match link.connection.recv():
+                case ForkRequest():
+                    link.connection.send(self._fork(link))
+                case StatusRequest(pid):
+                    link.connection.send(exit_status(pid))
+                case Role() as role:
+                    self._work(link, role)
+
+    def _fork(self, link: Link) -> int | None:
+        with socket.socket(fileno=os.dup(link.connection.fileno())) as channel:
+            channel.setblocking(True)
+            descriptors = socket.recv_fds(channel, 1, 3)[1]
+
+        def serve() -> None:
+            link.close()
+            self.serve(Link(descriptors))
+
+        pid = forking.fork(serve) if forking.can_fork() else None
+        for descriptor in descriptors:
+            os.close(descriptor)
+        return pid
+
+    def _work(self, link: Link, role: Role) -> None:
+        function, levels, setup = self._study
+        os.environ.update(role.environment)
+        padding = _prepare_for_check() if role.is_for_check else None  # noqa: F841
+        inputs = Inputs(setup)
+
+        def send(report: Report) -> None:
+            report.versions = self._versions.news()
+            inputs.hand_over(report)
+            try:
+                if report.finished and not role.is_for_check:
+                    report.changes = self._shared_state.changes(look=role.is_reused)
+            except StudyError as error:
+                link.connection.send(str(error))
+                os._exit(1)
+            link.connection.send(report)
+
+        inputs.start()
+        with seeding() as seeder:
+            runner = BatchRunner(
+                Replicator(function, levels, setup.injected, seeder, os.environ[DEVICE_VARIABLE]),
+                Encoder(setup.factors, setup.required_outputs),
+                link.cursor,
+                send,
+                give_up_after=setup.give_up_after,
+            )
+            warnings.showwarning = runner.note_warning  # type: ignore[assignment]
+            _save_on_sigterm(runner, link.cursor)
+            while True:
+                batch, is_for_check = link.connection.recv()
+                os.environ[CHECK_VARIABLE] = "1" * is_for_check
+                inputs.hand_over(Report())
+                runner.run(batch)
+
+
+def exit_status(pid: int) -> int | None:
+    """Return a child's exit status as `subprocess` gives it, or None while it lives."""
+    try:
+        found, status = os.waitpid(pid, os.WNOHANG)
+    except ChildProcessError:
+        return -signal.SIGKILL
+    return os.waitstatus_to_exitcode(status) if found else None
+
+
+def _prepare_for_check() -> list[bytearray]:
+    """Print nothing twice, and shift the heap: some sums depend on where their arrays lie."""
+    with open(os.devnull, "w") as nothing:
+        os.dup2(nothing.fileno(), 1)
+        os.dup2(nothing.fileno(), 2)
+    chance = random.Random()
+    return [bytearray(chance.randrange(520, 2**scale)) for scale in range(10, 18)]
+
+
+def _show_every_warning(runner_filters: list[tuple[Any, ...]]) -> None:
+    """Let warnings through to be counted, but keep those that the user made errors as errors."""
+    of_libraries = [rule for rule in warnings.filters if rule[0] == "ignore" and rule[1]]
+    of_runner = []
+    if any(action == "error" for action, *_ in runner_filters):
+        for action, message, category, module, line in runner_filters:
+            if found := find_by_name(*category):
+                of_runner.append(
+                    (action if action == "error" else "always", message, found, module, line)
+                )
+    warnings.resetwarnings()
+    warnings.filters[:] = of_runner + of_libraries  # type: ignore[index]
+    warnings.simplefilter("ignore", ResourceWarning, append=True)
+    warnings.simplefilter("always", append=True)
 
 
 def _save_on_sigterm(runner: BatchRunner, cursor: memoryview) -> None:
-    worker = os.getpid()
-
     def stop(*_: object) -> None:
         # Raising here could be swallowed by the user's `except`, and leave a wrong result.
-        if os.getpid() == worker:
-            if not runner.is_in_function:
-                cursor[LIMIT] = 0
-                return
-            runner.flush()
+        if not runner.is_in_function:
+            cursor[LIMIT] = 0
+            return
+        runner.flush()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
 
+    def in_child() -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        unblock()
+
     signal.signal(signal.SIGTERM, stop)
+    # A pool ends its processes by this signal. One that met our handler at birth would be lost.
+    block = partial(signal.pthread_sigmask, signal.SIG_BLOCK, [signal.SIGTERM])
+    unblock = partial(signal.pthread_sigmask, signal.SIG_UNBLOCK, [signal.SIGTERM])
+    os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=in_child)
 
 
 def _die_with_parent(lifeline: int) -> None:

@@ -11,6 +11,8 @@ from sstudy.execution.messages import Task
 
 DEVICE_VARIABLE = "SSTUDY_DEVICE"
 """Tells libraries which device the worker was allotted."""
+CHECK_VARIABLE = "SSTUDY_CHECK"
+"""Is "1" while a check repeats a replication, so that the function can skip its side effects."""
 
 
 def device_for(gpus: float) -> str:

@@ -1,111 +1,165 @@
-"""Notices state that would pass from one replication to the next."""
+"""Notices that a replication changed something that later ones could read.
 
+A change is no fault: it may fill a cache or a scratch buffer. It tells the checks where to look.
+"""
+
+import pickle
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from time import perf_counter
+from types import FunctionType, ModuleType
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from xxhash import xxh3_128
 
-from sstudy.definition.seeds import is_generator, refuse_outside_generator
+from sstudy.definition.seeds import global_generators, is_generator, refuse_outside_generator
 from sstudy.errors import StudyError
-from sstudy.fingerprint.origins import Origins, package_of
-from sstudy.fingerprint.values import ValueDigest
+from sstudy.execution.worker.study import LoadedStudy
+from sstudy.fingerprint.origins import Origins
+from sstudy.fingerprint.settings import changed_settings
+from sstudy.fingerprint.uses import is_dunder
+from sstudy.fingerprint.values import closure_of
 
-_MOST_DEPTH = 4
-_PLAIN = {bool, int, float, str}
-
-
-def data_in(value: Any, depth: int = 0) -> Iterator[Any]:
-    """Yield the arrays, frames and plain lists in `value` that can be changed.
-
-    Other objects may change: a model is refitted, and a dict may be a cache.
-    """
-    if isinstance(value, np.ndarray):
-        if value.flags.writeable:
-            # Pickling would copy a memory map whole.
-            yield np.asarray(value) if isinstance(value, np.memmap) else value
-    elif _is_library_array(value) or _is_plain_list(value):
-        yield value
-    elif type(value) in (list, tuple, dict) and depth < _MOST_DEPTH:
-        for item in value.values() if type(value) is dict else value:
-            yield from data_in(item, depth + 1)
+# Looking may take this many seconds, and this share of a worker's time besides.
+_FREE_SECONDS, _SHARE = 0.2, 0.01
 
 
-def learning_state(found: ValueDigest, uses_partial_fit: bool) -> Iterator[Any]:
-    """Yield what a second fit would start from: networks' weights, and models that resume."""
-    for model in found.models:
-        if not hasattr(model, "get_params"):
-            yield from (weights for weights in model.parameters() if weights.requires_grad)
-        elif vars(model).get("warm_start") or (uses_partial_fit and hasattr(model, "partial_fit")):
-            yield model
+class SharedState:
+    def __init__(self, study: LoadedStudy) -> None:
+        self._origins = Origins(study.setup.own_packages)
+        self._readers = dict(_shared_values(study)) if study.setup.is_checked else {}
+        self._before = {name: self._hash(read()) for name, read in self._readers.items()}
+        self._settings = changed_settings()
+        self._unseen_modules = set(study.setup.sources)
+        self._grown: set[str] = set()
+        self._began, self._spent = 0.0, 0.0
 
+    def changes(self, *, look: bool) -> dict[str, bool]:
+        """Return what has newly changed: True if it was overwritten, False if it has grown."""
+        self._refuse_imported_generators()
+        began = perf_counter()
+        self._began = self._began or began
+        if not look or self._spent > _FREE_SECONDS + _SHARE * (began - self._began):
+            return {}
+        changes = dict(self._changed_values())
+        for key, _ in changed_settings().items() ^ self._settings.items():
+            changes["'s ".join(key)] = True
+        self._settings = changed_settings()
+        self._spent += perf_counter() - began
+        return changes
 
-class Constants:
-    """`modules` are those that the fingerprint covers by their text, without importing them."""
+    def _changed_values(self) -> Iterator[tuple[str, bool]]:
+        for name, read in list(self._readers.items()):
+            before, now = self._before[name], self._hash(read())
+            if now.digest == before.digest:
+                continue
+            if now.is_on_disk:
+                raise StudyError(
+                    f"A replication changed {name}, a memory map that all workers share, so "
+                    'results would depend on the others. Open it with mode "r" or "c".'
+                )
+            if now.size <= before.size:
+                del self._readers[name]
+                yield name, True
+            elif name not in self._grown:
+                self._grown.add(name)
+                yield name, False
 
-    def __init__(
-        self,
-        data: Mapping[str, Any],
-        model_holders: Mapping[str, Any],
-        uses_partial_fit: bool,
-        modules: set[str],
-    ) -> None:
-        origins = Origins()
-        in_place = "changed {} in place"
-        watched = [
-            (in_place.format(name), part) for name, value in data.items() for part in data_in(value)
-        ]
-        watched += [
-            (f"trained a model that resumes from its last fit, in {name}", part)
-            for name, value in model_holders.items()
-            for part in learning_state(ValueDigest(value, name, origins, None), uses_partial_fit)
-        ]
-        by_identity = {id(part): (change, part) for change, part in watched}
-        self._watched = [_Watched(*entry, origins) for entry in by_identity.values()]
-        self._unseen = modules
+    def _hash(self, value: Any) -> "_Hash":
+        hashed = _Hash()
+        # What cannot be pickled is left to the checks of behaviour.
+        with suppress(Exception):
+            _Hasher(hashed, self._origins).dump(value)
+        return hashed
 
-    def check(self) -> None:
-        """Raise StudyError, so that no result since the last check is stored."""
-        for module in self._unseen & sys.modules.keys():
-            self._unseen.remove(module)
+    def _refuse_imported_generators(self) -> None:
+        for module in self._unseen_modules & sys.modules.keys():
+            self._unseen_modules.remove(module)
             for name, value in vars(sys.modules[module]).items():
                 if is_generator(value):
                     refuse_outside_generator(value, f"{module}.{name}")
-        for watched in self._watched:
-            if watched.has_changed():
-                raise StudyError(
-                    f"A replication {watched.change}, so that results would depend on what a "
-                    "worker ran before. Use a copy (`copy.deepcopy`) inside the function instead."
-                )
 
 
-class _Watched:
-    def __init__(self, change: str, value: Any, origins: Origins) -> None:
-        self.change = change
-        self._value, self._origins = value, origins
-        self._digest, self._bytes = self._digest_now(), _hash_of_bytes(value)
-
-    def has_changed(self) -> bool:
-        """The bytes are quick to hash, but a library may rearrange them and keep the values."""
-        before, self._bytes = self._bytes, _hash_of_bytes(self._value)
-        return self._bytes != before and self._digest_now() != self._digest
-
-    def _digest_now(self) -> str:
-        return ValueDigest(self._value, self.change, self._origins, None).digest
-
-
-def _hash_of_bytes(value: Any) -> bytes:
-    hashed = xxh3_128()
-    # With this callback, arrays are hashed where they lie.
-    hashed.update(cloudpickle.dumps(value, 5, lambda buffer: hashed.update(buffer.raw())))
-    return hashed.digest()
+def _shared_values(study: LoadedStudy) -> Iterator[tuple[str, Callable[[], Any]]]:
+    """Yield a way to read each, since a replication may also give a global a new value."""
+    function, setup = study.function, study.setup
+    for name, (module, attribute) in setup.shared_names.items():
+        yield name, partial(study.namespace_of(module).get, attribute)
+    for name, at in setup.shared_levels.items():
+        yield name, partial(study.levels.__getitem__, at)
+    if isinstance(function, FunctionType):
+        for name in closure_of(function):
+            yield f"variable {name}", lambda name=name: closure_of(function).get(name)  # type: ignore[misc]
+        yield "the study's function", lambda: (function.__defaults__, function.__kwdefaults__)
+    else:
+        yield "the study's function", lambda: function
 
 
-def _is_library_array(value: Any) -> bool:
-    return package_of(type(value).__module__) in ("pandas", "torch") and hasattr(value, "__array__")
+class _Hash:
+    """A file that keeps only the digest and the size of what is written to it."""
+
+    def __init__(self) -> None:
+        self._state = xxh3_128()
+        self.size = 0
+        self.is_on_disk = False
+
+    def write(self, data: Any) -> None:
+        self._state.update(data)
+        self.size += memoryview(data).nbytes
+
+    @property
+    def digest(self) -> bytes:
+        return self._state.digest()
 
 
-def _is_plain_list(value: Any) -> bool:
-    return type(value) is list and bool(value) and set(map(type, value)) <= _PLAIN
+class _Hasher(pickle.Pickler):
+    """Pickles into a hash. Arrays are read where they lie, and code stands for its state."""
+
+    def __init__(self, hashed: _Hash, origins: Origins) -> None:
+        super().__init__(hashed, 5, buffer_callback=lambda buffer: hashed.write(buffer.raw()))
+        self._hashed = hashed
+        self._origins = origins
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is _Hash:
+            return NotImplemented
+        state = self._state_of(value)
+        return NotImplemented if state is NotImplemented else (_Hash, (), (state,))
+
+    def _state_of(self, value: Any) -> Any:
+        tensor: Any = getattr(sys.modules.get("torch"), "Tensor", ())
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            return self._array(value)
+        if isinstance(value, FunctionType):
+            is_own = self._origins.is_own(value.__module__)
+            return (closure_of(value), value.__defaults__, vars(value)) if is_own else id(value)
+        if isinstance(value, type):
+            members = vars(value).items() if self._origins.is_own(value.__module__) else ()
+            return [(name, item) for name, item in members if _is_class_data(name, item)]
+        if isinstance(value, ModuleType) or any(value is one for one in global_generators()):
+            return None
+        if isinstance(value, tensor):
+            with suppress(TypeError):
+                return value.detach().cpu().numpy()
+        if "__wrapped__" in getattr(value, "__dict__", ()):
+            return value.__wrapped__
+        return NotImplemented
+
+    def _array(self, array: np.ndarray) -> Any:
+        self._hashed.is_on_disk |= getattr(array, "mode", "") in ("r+", "w+")
+        whole = array
+        while not whole.flags.forc and isinstance(whole.base, np.ndarray):
+            whole = whole.base
+        if array.flags.writeable:
+            self._hashed.write(np.ravel(np.asarray(whole), order="K").view(np.uint8).data)
+        return array.shape
+
+
+def _is_class_data(name: str, member: Any) -> bool:
+    is_library_state = is_dunder(name) or name == "_abc_impl" or name.endswith("_")
+    return not is_library_state and (
+        isinstance(member, FunctionType) or not hasattr(member, "__get__")
+    )

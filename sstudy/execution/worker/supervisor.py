@@ -1,94 +1,149 @@
-"""Starts a worker process and watches it, so that a crash or a hang costs one replication."""
+"""Watches a worker process, so that a crash or a hang costs one replication."""
 
-import mmap
+import math
+import os
 import signal
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from multiprocessing.connection import Pipe
-from pathlib import Path
+from functools import lru_cache
+from typing import NamedTuple
 
-import sstudy
 from sstudy.errors import WorkerError
-from sstudy.execution.messages import Batch, Report, Task, between, size_of
-from sstudy.execution.payload.environment import public_environment
-from sstudy.execution.payload.study import Payload
+from sstudy.execution.messages import (
+    EDITED,
+    Batch,
+    OpenedFile,
+    Place,
+    Report,
+    Task,
+    between,
+    size_of,
+)
 from sstudy.execution.worker.batch import BETWEEN_REPLICATIONS, LIMIT, POSITION, storable
-from sstudy.execution.worker.main import CURSOR_BYTES, DUMP_STACK
+from sstudy.execution.worker.forking import waiting_state
+from sstudy.execution.worker.main import Role
+from sstudy.execution.worker.processes import (
+    FROM_OUTSIDE,
+    TICK_SECONDS,
+    Child,
+    Source,
+    describe_exit,
+)
 from sstudy.execution.worker.replication import DEVICE_VARIABLE
+from sstudy.execution.worker.versions import hardware
+from sstudy.fingerprint.arrays import file_digest, stamp_of
 from sstudy.store.records import Failure, TaskResult
 
-_TICK_SECONDS = 0.05
 # A longer gap between looks means that we were suspended, probably along with the worker.
 _LONGEST_TICK_SECONDS = 0.25
 _OVERRUN_SECONDS = 1.5
 _GRACE_SECONDS = 0.3
-_START_ATTEMPTS = 5
-_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "BLIS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "LOKY_MAX_CPU_COUNT",
-)
-_PROGRAM = (
-    f"import sys; sys.path.append({str(Path(sstudy.__file__).parents[1])!r}); "
-    "from sstudy.execution.worker.main import main; main()"
-)
+_DEADLOCK_SECONDS = 0.5
 
 
-def thread_limits(threads: int) -> dict[str, str]:
-    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+class Supply(NamedTuple):
+    """Where a machine's worker processes come from."""
+
+    source: Source
+    interpreters: Source
+    """New interpreters that are no forks, for the checks."""
+    threads: int
+    is_isolated: bool = False
+    """Whether each replication gets a fresh process."""
 
 
 class WorkerProcess:
     """One worker, started again whenever it dies. Only `interrupt` may come from another thread."""
 
-    def __init__(self, payload: Payload, device: str, environment: Mapping[str, str]) -> None:
-        self._payload = payload
+    def __init__(
+        self,
+        supply: Supply,
+        device: str,
+        environment: Mapping[str, str],
+        *,
+        is_for_check: bool = False,
+    ) -> None:
+        self._supply = supply
         self._device = device
-        self._environment = {
-            # The order of a set of strings must not differ between workers.
-            "PYTHONHASHSEED": "0",
-            **public_environment(),
-            **thread_limits(payload.threads),
-            "MPLBACKEND": "agg",
-            DEVICE_VARIABLE: device,
-            **environment,
-        }
-        self._child: _Child | None = None
-        self._stop_at: float | None = None
+        variables = {DEVICE_VARIABLE: device, **environment}
+        self._role = Role(variables, not supply.is_isolated, is_for_check)
+        self._child: Child | None = None
+        self._has_reported = False
+        self._checking: WorkerProcess | None = None
+        self._is_interrupted = False
+        self._stop_at = math.inf
 
     def start(self) -> None:
         """Return once a process is ready for a batch, or at an interruption."""
-        for _ in range(_START_ATTEMPTS):
-            if self._child or self._stop_at:
-                return
-            self._child = child = _Child(self._environment)
-            with suppress(EOFError, OSError):
-                child.connection.send(self._payload)
-                while not child.connection.poll(_TICK_SECONDS):
-                    if self._stop_at:
-                        return
-                if problem := child.connection.recv():
-                    raise WorkerError(problem)
-                return
-            status, stack = self._bury()
-            if status not in _FROM_OUTSIDE:
-                break
-        raise WorkerError(f"While it loaded the study, {_describe_exit(status)}.\n{stack}".strip())
+        if not self._child and not self._is_stopped():
+            child = self._supply.source.start(self._role.environment, self._is_stopped)
+            if child:
+                with suppress(OSError):
+                    child.connection.send(self._role)
+            self._child, self._has_reported = child, False
 
     def run(self, batch: Batch) -> Iterator[Report]:
         """Yield reports, which between them account for all of the batch."""
+        return self._run_each_afresh(batch) if self._supply.is_isolated else self._run(batch)
+
+    def repeat(self, batch: Batch, place: Place, seconds: float) -> Report:
+        """Run a batch for a check, and return what is finished within `seconds`."""
+        merged, worker = Report(), self
+        if not place.is_same_process:
+            supply, environment = self._supply, self._role.environment
+            if place.hash_seed is not None:
+                supply = supply._replace(source=supply.interpreters)
+                environment = {**environment, "PYTHONHASHSEED": str(place.hash_seed)}
+            worker = WorkerProcess(supply, self._device, environment, is_for_check=True)
+            worker._stop_at = min(self._stop_at, time.monotonic() + seconds)
+            self._checking = worker
+        try:
+            worker.start()
+            for report in worker._run(batch, is_for_check=True):
+                merged.extend(report)
+        finally:
+            if worker is not self:
+                worker.close()
+        return merged
+
+    def interrupt(self) -> None:
+        """Have the worker report what it has finished, and end it."""
+        self._is_interrupted, self._stop_at = True, time.monotonic() + _GRACE_SECONDS
+        if checking := self._checking:
+            checking._stop_at = 0
+        if child := self._child:
+            child.send_signal(signal.SIGTERM)
+
+    def close(self) -> None:
+        if self._child:
+            self._bury(wait=False)
+
+    def _is_stopped(self) -> bool:
+        return self._is_interrupted or time.monotonic() > self._stop_at
+
+    def _run_each_afresh(self, batch: Batch) -> Iterator[Report]:
+        size, began = size_of(batch), time.monotonic()
+        for position in range(size):
+            report, started = Report(), time.monotonic()
+            self.start()
+            for part in self._run([*between(batch, position, position + 1)]):
+                report.extend(part)
+            self.close()
+            for done in report.finished:
+                done.seconds = time.monotonic() - started
+            is_late = time.monotonic() > began + _OVERRUN_SECONDS
+            report.position = position + 1
+            report.is_last = report.position == size or is_late or bool(report.returned)
+            if report.is_last:
+                report.returned += between(batch, report.position, size)
+                yield report
+                return
+            yield report
+
+    def _run(self, batch: Batch, *, is_for_check: bool = False) -> Iterator[Report]:
         child = self._child
-        if child is None or self._stop_at:
+        if child is None or self._is_stopped():
             yield Report(returned=list(batch), is_last=True)
             return
         reported, limit = 0, size_of(batch)
@@ -96,25 +151,30 @@ class WorkerProcess:
         watch = _Stopwatch(batch)
         overdue: Task | None = None
         with suppress(EOFError, OSError):
-            child.connection.send(batch)
-            while not (self._stop_at and time.monotonic() > self._stop_at):
-                if child.connection.poll(_TICK_SECONDS):
-                    report: Report | str = child.connection.recv()
-                    if isinstance(report, str):
-                        raise WorkerError(report)
+            child.connection.send((batch, is_for_check))
+            while time.monotonic() < self._stop_at:
+                if child.connection.poll(TICK_SECONDS):
+                    report = self._receive(child)
                     reported = report.position
                     if report.is_last:
                         report.returned += between(batch, reported, limit)
                         yield report
                         return
                     yield report
-                elif child.process.poll() is not None:
+                elif child.status() is not None:
                     break
                 position = child.cursor[POSITION]
-                if position >= reported and (overdue := watch.overdue(position)):
+                overdue = watch.overdue(position) if position >= reported else None
+                if child.is_fork and watch.is_deadlocked(child.pid, at_once=bool(overdue)):
+                    self.close()
+                    self._supply.source.stop_forking()
+                    yield Report(returned=[*between(batch, reported, limit)], is_last=True)
+                    return
+                if overdue:
                     child.dump_stack()
                     break
-                if watch.seconds() > _OVERRUN_SECONDS and max(position, reported) + 1 < limit:
+                is_slow = watch.seconds() > _OVERRUN_SECONDS and not is_for_check
+                if is_slow and max(position, reported) + 1 < limit:
                     # The batch is slower than foreseen: let other workers have the rest.
                     child.cursor[LIMIT] = shortened = max(position, reported) + 1
                     yield Report(returned=[*between(batch, shortened, limit)], position=reported)
@@ -122,28 +182,29 @@ class WorkerProcess:
         culprit = watch.position if overdue else child.cursor[POSITION]
         yield self._report_end(batch, range(reported, limit), culprit, is_timeout=bool(overdue))
 
-    def interrupt(self) -> None:
-        """Have the worker report what it has finished, and end it."""
-        self._stop_at = time.monotonic() + _GRACE_SECONDS
-        if child := self._child:
-            child.process.send_signal(signal.SIGTERM)
-
-    def close(self) -> None:
-        if self._child:
-            self._bury(wait=False)
+    def _receive(self, child: Child) -> Report:
+        report: Report | str = child.connection.recv()
+        if isinstance(report, str):
+            raise WorkerError(report)
+        report.hardware = hardware(self._device, self._supply.threads)
+        if not self._has_reported:
+            report.start_seconds, self._has_reported = child.start_seconds, True
+        opened = {} if self._role.is_for_check else report.files
+        report.files = {name: file and _with_digest(file) for name, file in opened.items()}
+        return report
 
     def _report_end(self, batch: Batch, open_: range, culprit: int, *, is_timeout: bool) -> Report:
-        status, stack = self._bury(wait=not is_timeout and not self._stop_at)
+        status, stack = self._bury(wait=not is_timeout and not self._is_stopped())
         report = Report(returned=[*between(batch, open_.start, open_.stop)], is_last=True)
-        if self._stop_at or culprit not in open_:
+        if self._is_stopped() or culprit not in open_:
             return report
         [task] = between(batch, culprit, culprit + 1)
-        kind, message = "crash", f"During this replication, {_describe_exit(status)}."
+        kind, message = "crash", f"During this replication, {describe_exit(status)}."
         if is_timeout:
             kind, message = "timeout", f"Still running after the timeout of {task.timeout:g} s."
         done = TaskResult(task.configuration, task.start, task.stop, self._device)
         done.failures.append(Failure(task.start, kind, message, storable(stack)))
-        if status in _FROM_OUTSIDE and not is_timeout:
+        if status in FROM_OUTSIDE and not is_timeout:
             report.killed = done
         else:
             report.finished.append(done)
@@ -155,40 +216,16 @@ class WorkerProcess:
         return child.end(wait=wait)
 
 
-class _Child:
-    """A process in its own group, with a channel, a lifeline and a shared file."""
-
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self.connection, their_channel = Pipe()
-        their_lifeline, self._lifeline = Pipe(duplex=False)
-        self._shared = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._shared.write(bytes(CURSOR_BYTES))
-        self.cursor = memoryview(mmap.mmap(self._shared.fileno(), CURSOR_BYTES)).cast("q")
-        with their_channel, their_lifeline:
-            descriptors = [their_channel.fileno(), their_lifeline.fileno(), self._shared.fileno()]
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _PROGRAM, *map(str, descriptors)],
-                stdin=subprocess.DEVNULL,
-                env=environment,
-                pass_fds=descriptors,
-                process_group=0,
-            )
-
-    def dump_stack(self) -> None:
-        self.process.send_signal(DUMP_STACK)
-        time.sleep(2 * _TICK_SECONDS)
-
-    def end(self, *, wait: bool) -> tuple[int, str]:
-        """Kill the process and all that it started; return its exit status and dumped stack."""
-        with suppress(subprocess.TimeoutExpired):
-            # Its channel closes a moment before its own exit status is in.
-            self.process.wait(1 if wait else 0)
-        self._lifeline.close()
-        self.process.kill()
-        status = self.process.wait()
-        with self.connection, self._shared:
-            self._shared.seek(CURSOR_BYTES)
-            return status, self._shared.read().decode(errors="replace")
+@lru_cache(maxsize=100_000)
+def _with_digest(file: OpenedFile) -> OpenedFile | None:
+    """A file that is gone already was a replication's own."""
+    try:
+        digest = file_digest(file.path)
+        return file._replace(
+            digest=digest if stamp_of(os.stat(file.path)) == file.stamp else EDITED
+        )
+    except OSError:
+        return None
 
 
 class _Stopwatch:
@@ -200,6 +237,7 @@ class _Stopwatch:
         self._has_timeouts = any(task.timeout for task in batch)
         self._began = self._looked = time.monotonic()
         self._at_position = 0.0
+        self._waiting, self._probed = "", self._began
 
     def seconds(self) -> float:
         return time.monotonic() - self._began
@@ -215,9 +253,9 @@ class _Stopwatch:
             return task if task.timeout and self._at_position > task.timeout else None
         return None
 
-
-def _describe_exit(status: int) -> str:
-    if status >= 0:
-        return f"the worker exited with status {status}"
-    hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
-    return f"the worker was ended by signal {-status} ({signal.strsignal(-status)}){hint}"
+    def is_deadlocked(self, pid: int, *, at_once: bool) -> bool:
+        """Say whether all its threads wait for a lock, and none has woken since the last look."""
+        if not at_once and time.monotonic() < self._probed + _DEADLOCK_SECONDS:
+            return False
+        before, self._waiting, self._probed = self._waiting, waiting_state(pid), time.monotonic()
+        return bool(self._waiting) and (at_once or self._waiting == before)

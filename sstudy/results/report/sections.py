@@ -137,6 +137,10 @@ def _design(data: StudyData) -> Table:
     notes = [f"Configurations: {len(data.configurations):,}. Replications of each: {planned}."]
     if data.paired:
         notes.append(f"Paired on {listing(data.paired)}: the levels share their random numbers.")
+    if data.unrepeatable:
+        notes.append(
+            f"Not repeatable: {listing(data.unrepeatable)}. The same seed gives other values."
+        )
     return Table(["factor", "count", "levels"], rows, notes=notes)
 
 

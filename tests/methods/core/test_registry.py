@@ -60,8 +60,7 @@ def test_a_study_finds_methods_by_name(project):
             return {"pvalue": sm.get(method)(*rng.normal(size=(2, 20))).pvalue}
         """,
     )
-    assert "sm.get(name)} in the grid" in project.sstudy("run", "study.py", expect=1)
-    assert project.status()["done"] == 2
+    assert "4 of 4 replications done" in project.sstudy("run", "study.py")
 
 
 def test_mistakes_are_named():

@@ -1,0 +1,150 @@
+"""The files, environment variables and other values from outside the fingerprint."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from hashlib import blake2b
+from typing import NamedTuple
+
+from sstudy.definition.design import Design
+from sstudy.errors import WorkerError
+from sstudy.execution.checks.findings import Findings
+from sstudy.execution.messages import EDITED, Report
+from sstudy.execution.payload.environment import CREDENTIALS
+from sstudy.fingerprint.arrays import file_digest, stamp_of
+from sstudy.fingerprint.code import Code, describe_level, possible_parts
+from sstudy.store.notes import Notes
+
+MOST_FILES = 20_000
+_BESIDE_STUDY = "<study>/"
+_VARIABLE, _LEVEL_TYPE = "environment variable ", "the type of "
+_OF_THE_JOB = re.compile(
+    r"(SLURM|PBS|LSB|SGE|RAY|SSTUDY)_.*|.*_NUM_THREADS|CUDA_VISIBLE_DEVICES|JOB_ID|"
+    r"TMP|TEMP|TMPDIR|HOSTNAME|HOME|USER|PWD|PATH"
+)
+
+
+class Change(NamedTuple):
+    name: str
+    is_certain: bool
+    """False if it may have no effect, so that running a sample again can clear it."""
+    level: int | None = None
+
+
+class Inputs:
+    def __init__(self, design: Design, code: Code) -> None:
+        self._design = design
+        self._code = code
+        home = code.fingerprinter.home_file
+        self._folder = os.path.join(
+            os.path.dirname(os.path.abspath(home)) if home else os.getcwd(), ""
+        )
+        self._digests: dict[str, list[str] | None] = {}
+        self._written: set[str] = set()
+
+    def record_start(self, notes: Notes) -> None:
+        notes.values |= self._values
+        levels = (level.value for level in self._design.grid.levels if type(level.value) is str)
+        uses = self._code.fingerprinter.uses()
+        texts = {*levels, *(text for one in uses for text in [*one.texts, *one.held_texts])}
+        for text in texts:
+            if "." in text and len(notes.named_files) < MOST_FILES and os.path.isfile(text):
+                name = self._portable(os.path.normpath(text))
+                if now := self._file_now(name):
+                    notes.named_files[name] = now
+
+    def record(self, report: Report, findings: Findings) -> None:
+        """Raise WorkerError if workers have read two versions of a file."""
+        variables = {
+            _VARIABLE + name
+            for name in report.variables
+            if name not in CREDENTIALS and not _OF_THE_JOB.fullmatch(name)
+        }
+        known = findings.notes
+        if report.files or not variables <= known.values.keys():
+            with findings.changing() as notes:
+                notes.values |= {name: _variable_digest(name) for name in variables}
+                for given, file in report.files.items():
+                    self._record_file(
+                        notes, self._portable(given), file and [file.digest, file.stamp]
+                    )
+
+    def changes_since(self, notes: Notes) -> Iterator[Change]:
+        for files, is_certain in ((notes.files, True), (notes.named_files, False)):
+            for name, read in files.items():
+                # A file that is absent cannot be read by mistake.
+                if (self._file_now(name, read) or read)[0] != read[0]:
+                    yield Change(f"file {name.removeprefix(_BESIDE_STUDY)}", is_certain)
+        for name in {*notes.values, *self._values}:
+            before, now = notes.values.get(name), self._value_now(name)
+            if before != now and name.startswith(_LEVEL_TYPE):
+                if (level := self._levels.get(name)) is not None:
+                    yield Change(name, False, level)
+            elif before and now and before != now:
+                yield Change(name, False)
+
+    def accept(self, notes: Notes) -> None:
+        for files in (notes.files, notes.named_files):
+            files |= {name: self._file_now(name, old) or old for name, old in files.items()}
+        names = {*notes.values, *self._values}
+        notes.values = {name: now for name in names if (now := self._value_now(name))}
+
+    def _record_file(self, notes: Notes, name: str, read: list[str] | None) -> None:
+        if read is None or name in self._written:
+            if len(self._written) < MOST_FILES:
+                self._written.add(name)
+            notes.files.pop(name, None)
+            notes.named_files.pop(name, None)
+        elif EDITED in read or notes.files.get(name, read)[0] != read[0]:
+            raise WorkerError(
+                f"Replications have read two versions of {name.removeprefix(_BESIDE_STUDY)}: it "
+                "was edited during the run, or differs between nodes. The stored results are "
+                "those of the first."
+            )
+        elif len(notes.files) < MOST_FILES:
+            notes.files[name] = read
+
+    def _portable(self, path: str) -> str:
+        is_beside = path.startswith(self._folder)
+        return _BESIDE_STUDY + path.removeprefix(self._folder) if is_beside else path
+
+    def _file_now(self, name: str, before: list[str] | None = None) -> list[str] | None:
+        path = name.replace(_BESIDE_STUDY, self._folder, 1)
+        with suppress(OSError):
+            stamp = stamp_of(os.stat(path))
+            if before and before[1] == stamp:
+                return before
+            if name not in self._digests:
+                self._digests[name] = [file_digest(path), stamp]
+        return self._digests.get(name)
+
+    def _value_now(self, name: str) -> str | None:
+        return _variable_digest(name) if name.startswith(_VARIABLE) else self._values.get(name)
+
+    @cached_property
+    def _values(self) -> Mapping[str, str]:
+        """1 and 1.0 are one level, but the function gets whichever is written."""
+        types = {
+            _LEVEL_TYPE + describe_level(level): spelt
+            for level in self._design.grid.levels
+            if not level.is_object and (spelt := _types(level.value)) != _types(level.label)
+        }
+        return types | possible_parts(self._code)
+
+    @cached_property
+    def _levels(self) -> dict[str, int]:
+        levels = enumerate(self._design.grid.levels)
+        return {_LEVEL_TYPE + describe_level(level): at for at, level in levels}
+
+
+def _types(value: object) -> str:
+    members = sorted(set(map(_types, value))) if isinstance(value, list | tuple) else []
+    return " ".join([type(value).__name__, *members])
+
+
+def _variable_digest(name: str) -> str:
+    """Too short to give away a password."""
+    value = os.environ.get(name.removeprefix(_VARIABLE))
+    return blake2b(ascii((name, value)).encode(), digest_size=2).hexdigest()

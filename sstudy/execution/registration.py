@@ -1,0 +1,47 @@
+"""Sets a study, with its code as it is now, beside what a store holds of it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from sstudy.definition.design import Design
+from sstudy.fingerprint.code import RULES_PART, Code, code_of, is_same_as_first_release
+from sstudy.store.configurations import Registration
+from sstudy.store.database import Database
+from sstudy.store.plans import Plan
+
+
+def registration_of(database: Database, design: Design, code: Code) -> Registration:
+    fingerprints = dict(zip(design.grid.keys, code.fingerprints, strict=True))
+
+    @cache
+    def by_first_rules() -> tuple[Code, dict[str, int]]:
+        positions = {key: position for position, key in enumerate(design.grid.keys)}
+        return code_of(design, first_release=True), positions
+
+    def is_same_code(stored: Mapping[str, str], key: str) -> bool:
+        if RULES_PART in stored:
+            return False
+        earlier, positions = by_first_rules()
+        return is_same_as_first_release(stored, earlier, positions[key])
+
+    return Registration(database, design.name, fingerprints, code.parts, is_same_code)
+
+
+def plan_of(design: Design, code: Code, ids: Sequence[int]) -> Plan:
+    groups: dict[str, list[int]] = {}
+    if design.precision:
+        for configuration, at in zip(design.grid.configurations, ids, strict=True):
+            groups.setdefault(design.unpaired_key(configuration), []).append(at)
+    return Plan(
+        study=design.name,
+        factors=list(design.grid.factors),
+        paired=list(design.paired),
+        volatile=list(design.volatile),
+        seed=design.seed,
+        give_up_after=design.give_up_after,
+        configurations=list(ids),
+        replications=design.replications,
+        fingerprints=sorted(code.parts),
+        precision=design.precision,
+        groups=list(groups.values()),
+    )

@@ -1,0 +1,135 @@
+"""Copies a process, with all that its script has set, where that is safe."""
+
+import fcntl
+import gc
+import io
+import multiprocessing
+import os
+import signal
+import stat
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+_GPU_DRIVERS = ("/dev/nvidia", "/dev/kfd", "/dev/dxg")
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+)
+
+
+def can_fork() -> bool:
+    """A copy has none of its parent's threads, and cannot use its GPU or its process pools."""
+    # numba ends a copy outright if its threads have started.
+    numba = sys.modules.get("numba.np.ufunc.parallel")
+    return (
+        sys.platform == "linux"
+        and not multiprocessing.active_children()
+        and not getattr(numba, "_is_initialized", False)
+        and not any(target.startswith(_GPU_DRIVERS) for _, target in _open_files())
+    )
+
+
+def fork(main: Callable[[], object]) -> int | None:
+    """Run `main` in a copy that leads a process group, unless a library warns against forking."""
+    flush_output()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        pid = os.fork()
+    # Python itself warns of any thread at all, such as those of a notebook.
+    is_unsafe = any(warning.category is not DeprecationWarning for warning in caught)
+    if pid:
+        if is_unsafe:
+            os.waitpid(pid, 0)
+        return None if is_unsafe else pid
+    try:
+        if not is_unsafe:
+            _detach()
+            main()
+    finally:
+        # Neither the caller's code nor its exit handlers may run twice.
+        os._exit(0)
+
+
+def fork_in_pools() -> None:
+    """Any other way to start a process pool would run the user's script again in each process."""
+    if sys.platform == "linux" and not multiprocessing.get_start_method(allow_none=True):
+        multiprocessing.set_start_method("fork")
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+
+
+def print_directly() -> None:
+    """Write past a notebook's or a progress bar's streams, whose threads are gone."""
+    sys.stdout, sys.stderr = (
+        io.TextIOWrapper(io.FileIO(at, "w", False), errors="backslashreplace", write_through=True)
+        for at in (1, 2)
+    )
+
+
+def thread_limits(threads: int) -> dict[str, str]:
+    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+
+
+def limit_threads(threads: int) -> None:
+    """Libraries that are loaded have read the variables already."""
+    os.environ.update(thread_limits(threads))
+    threadpool_limits(threads)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)
+
+
+def waiting_state(pid: int) -> str:
+    """If every thread waits for a lock, return a text that changes when one of them wakes."""
+    with suppress(OSError):
+        threads = list(Path(f"/proc/{pid}/task").iterdir())
+        if all("futex" in (thread / "wchan").read_text() for thread in threads):
+            return "".join(
+                (thread / "status").read_text().partition("voluntary")[2] for thread in threads
+            )
+    return ""
+
+
+def _detach() -> None:
+    os.setpgid(0, 0)
+    # The collector would run the parent's finalizers, and copy every page that it visits.
+    gc.freeze()
+    with suppress(ValueError):
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        for number in (signal.SIGTERM, signal.SIGCHLD):
+            signal.signal(number, signal.SIG_DFL)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    for descriptor, _ in _open_files():
+        with suppress(OSError):
+            _reopen_if_read(descriptor)
+
+
+def _reopen_if_read(descriptor: int) -> None:
+    """Copies share a file's position, and would read each other's parts of an open archive."""
+    is_read_only = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+    if is_read_only and stat.S_ISREG(os.fstat(descriptor).st_mode):
+        own = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
+        os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+        os.dup2(own, descriptor, inheritable=False)
+        os.close(own)
+
+
+def _open_files() -> Iterator[tuple[int, str]]:
+    for name in os.listdir("/proc/self/fd"):
+        with suppress(OSError):
+            yield int(name), os.readlink(f"/proc/self/fd/{name}")
