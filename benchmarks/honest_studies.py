@@ -69,7 +69,7 @@ STUDIES = {
     "mice": (
         SMF + "from statsmodels.imputation import mice",
         "[2]",
-        FRAME + "d.loc[::5, 'a'] = np.nan\ndata = mice.MICEData(d)\ndata.update_all(m)\n"
+        FRAME + "d.loc[::5, 'a'] = np.nan\ndata = mice.MICEData(d, rng=rng)\ndata.update_all(m)\n"
         "return {'mean': data.data['a'].mean()}",
         20,
     ),
@@ -80,7 +80,8 @@ STUDIES = {
         30,
     ),
     "forests": (
-        "from sklearn import ensemble as e\ne.HistGradientBoostingRegressor().fit(np.eye(9), range(9))",
+        "from sklearn import ensemble as e\n"
+        "e.HistGradientBoostingRegressor().fit(np.eye(9), range(9))",
         "{'rf': e.RandomForestRegressor(20), 'gb': e.HistGradientBoostingRegressor(max_iter=20)}",
         "return {'r2': m.fit(x, y).score(x, y)}",
         30,
@@ -148,7 +149,8 @@ STUDIES = {
     ),
     "jax, used before": (
         "import jax, jax.numpy as jnp\njax.config.update('jax_enable_x64', True)\n"
-        "B = jnp.arange(4.0)\nloss = jax.jit(lambda key, x: jax.random.normal(key) + (x @ B).sum())",
+        "B = jnp.arange(4.0)\n"
+        "loss = jax.jit(lambda key, x: jax.random.normal(key) + (x @ B).sum())",
         "[1]",
         "return {'loss': loss(jax.random.key(rng.integers(2**31)), x)}",
         500,

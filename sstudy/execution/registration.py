@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from sstudy.definition.design import Design
-from sstudy.fingerprint.code import RULES_PART, Code, code_of, is_same_as_first_release
-from sstudy.store.configurations import Registration
+from sstudy.fingerprint.code import RULES_PART, Code, code_of, edits_since_first_release
+from sstudy.store.configurations import Registration, changed_parts
 from sstudy.store.database import Database
 from sstudy.store.plans import Plan
 
@@ -18,13 +18,13 @@ def registration_of(database: Database, design: Design, code: Code) -> Registrat
         positions = {key: position for position, key in enumerate(design.grid.keys)}
         return code_of(design, first_release=True), positions
 
-    def is_same_code(stored: Mapping[str, str], key: str) -> bool:
+    def edits(stored: Mapping[str, str], key: str) -> set[str]:
         if RULES_PART in stored:
-            return False
+            return changed_parts(stored, code.parts[fingerprints[key]])
         earlier, positions = by_first_rules()
-        return is_same_as_first_release(stored, earlier, positions[key])
+        return edits_since_first_release(stored, earlier, positions[key])
 
-    return Registration(database, design.name, fingerprints, code.parts, is_same_code)
+    return Registration(database, design.name, fingerprints, code.parts, edits)
 
 
 def plan_of(design: Design, code: Code, ids: Sequence[int]) -> Plan:

@@ -124,7 +124,7 @@ class Launch:
             self._mode, self._has_found_leak = Mode(), False
             while not (outcome := self._attempt(database, window, progress)):
                 pass
-            if self._checker.lacks_context:
+            if self._checker.context.is_missing:
                 progress.notify(
                     "No replication could be compared with your own process, which is too slow "
                     "or has other hardware or versions. Workers that are no copies of it lack "

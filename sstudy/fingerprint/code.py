@@ -65,8 +65,8 @@ def describe_level(level: Level) -> str:
     return f"level {level.factor}={level.label!r}"
 
 
-def is_same_as_first_release(stored: Mapping[str, str], now: Code, position: int) -> bool:
-    """Say whether a configuration still has the parts that sstudy 1.0.0 stored for it.
+def edits_since_first_release(stored: Mapping[str, str], now: Code, position: int) -> set[str]:
+    """Name those parts that sstudy 1.0.0 stored for a configuration which have changed.
 
     `now` follows that release's rules. The bundled methods count as the library that they are.
     """
@@ -78,7 +78,7 @@ def is_same_as_first_release(stored: Mapping[str, str], now: Code, position: int
         homes = (fingerprinter.home, part.partition(" ")[2], str(made_in))
         return not part.startswith("the seed") and any(h.startswith(_BUNDLED) for h in homes)
 
-    return all(parts.get(part) == digest or is_bundled(part) for part, digest in stored.items())
+    return {part for part in stored if parts.get(part) != stored[part] and not is_bundled(part)}
 
 
 def possible_parts(code: Code) -> Parts:

@@ -81,7 +81,7 @@ class ValueDigest:
         if type(value) in (list, tuple):
             return type(value).__name__, [self._visit(item) for item in value]
         if type(value) in (set, frozenset):
-            self.uses.has_sets = True
+            self.uses.has_sets |= len(value) > 1 and any(type(item) is not int for item in value)
             return "set", sorted(ascii(self._visit(item)) for item in value)
         if type(value) is dict:
             return "dict", [(self._visit(key), self._visit(item)) for key, item in value.items()]
@@ -151,9 +151,10 @@ class ValueDigest:
         return cls.__name__, self._visit(cls.__bases__), members, self._visit(defaults)
 
     def _is_generated(self, cls: type, name: str) -> bool:
-        """A named tuple's own methods differ between Python versions."""
+        """A named tuple's own members differ between Python versions."""
         is_named_tuple = issubclass(cls, tuple) and "_fields" in vars(cls)
-        return is_named_tuple and name in _GENERATED_MEMBERS and not self._rules.are_first_release
+        generated = {*_GENERATED_MEMBERS, *vars(cls)["_fields"]} if is_named_tuple else set()
+        return name in generated and not self._rules.are_first_release
 
     def _is_written_by_user(self, name: str, member: object) -> bool:
         """Leave out what dataclass, Enum and the like add, which varies with the Python version."""

@@ -84,14 +84,15 @@ class Registration:
         study: str,
         fingerprints: Mapping[str, str],
         parts: Mapping[str, Mapping[str, str]],
-        is_same_code: Callable[[Mapping[str, str], str], bool],
+        edits: Callable[[Mapping[str, str], str], set[str]],
     ) -> None:
         """Take the fingerprint of each key, and the named parts of each fingerprint.
 
-        `is_same_code` says whether stored parts are a key's present code, under earlier rules.
+        `edits` names what differs between stored parts and a key's code. Where nothing does, the
+        stored fingerprint follows an earlier release's rules, and is adopted.
         """
-        self._is_same_code = is_same_code
-        self._verdicts: dict[tuple[str, str], bool] = {}
+        self._edits = edits
+        self._known_edits: dict[tuple[str, str], set[str]] = {}
         self._database = database
         self._study = study
         self._fingerprints = fingerprints
@@ -143,14 +144,14 @@ class Registration:
         return {key for key, stored in self._current.items() if stored.id in ids} if ids else set()
 
     def _changed(self) -> list[Stored]:
-        return [stored for stored in self._differing() if not self._is_adopted(stored)]
+        return [stored for stored in self._differing() if self._edits_since(stored)]
 
-    def _is_adopted(self, stored: Stored) -> bool:
+    def _edits_since(self, stored: Stored) -> set[str]:
         pair = stored.fingerprint, self._fingerprints[stored.key]
-        if pair not in self._verdicts:
+        if pair not in self._known_edits:
             parts = read_parts(self._database, stored.fingerprint)
-            self._verdicts[pair] = self._is_same_code(parts, stored.key)
-        return self._verdicts[pair]
+            self._known_edits[pair] = self._edits(parts, stored.key)
+        return self._known_edits[pair]
 
     def _differing(self) -> list[Stored]:
         return [
@@ -190,8 +191,8 @@ class Registration:
     def _write_parts(self) -> None:
         for fingerprint, parts in self._parts.items():
             write_text(self._database, json.dumps(parts, sort_keys=True), fingerprint)
-        for (old, new), is_adopted in self._verdicts.items():
-            if is_adopted:
+        for (old, new), edits in self._known_edits.items():
+            if not edits:
                 write_text(self._database, new, f"{_ADOPTED}{old}")
 
     def _keep(self, kept: Sequence[Stored]) -> None:
@@ -206,9 +207,7 @@ class Registration:
             )
 
     def _refusal(self, changed: Sequence[Stored]) -> CodeChangedError:
-        names: set[str] = set()
-        for old, new in {(s.fingerprint, self._fingerprints[s.key]) for s in changed}:
-            names |= changed_parts(read_parts(self._database, old), self._parts[new])
+        names = {name for stored in changed for name in self._edits_since(stored)}
         return self.refusal(listed(names), {stored.id for stored in changed})
 
     def refusal(self, what: str, concerned: Container[int]) -> CodeChangedError:

@@ -8,6 +8,7 @@ import sstudy
 from support.project import SSTUDY, assert_identical, wait_until
 from support.ray_nodes import HIDING, RayNodes
 from support.requirements import free_port, require_loopback_only
+from support.studies import plain_loop, stored, write_script
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sstudy.SstudyWarning"),
@@ -158,6 +159,39 @@ def test_workers_get_the_variables_that_the_study_names_and_no_others(project, r
     assert 'seen="2 3 None" on a worker, but seen="2 3 t"' in project.sstudy(*run, expect=1)
     project.sstudy(*run, "--no-check")
     assert project.frame()["seen"].tolist() == ["2 3 None"]
+
+
+def test_a_patch_travels_a_leak_is_isolated_and_a_setting_stops_the_run(project, run):
+    top = "np.std = functools.partial(np.std, ddof=1)\nDATA = np.arange(10_000.0)"
+    write_script(project, top, "rng.shuffle(DATA)", "np.std(DATA[:5])", replications=20)
+    assert "probably constant DATA" in project.sstudy(*run)
+    assert stored(project) == plain_loop(project)
+    write_script(project, "np.set_printoptions(3)", x="len(str(rng.random(1)))")
+    assert "in your own process" in project.sstudy(*run, "--on-change", "redo", expect=1)
+    assert project.n_stored() == 0
+
+
+def test_a_nodes_workers_share_one_file_of_large_arrays(project, run):
+    top = "np.save('a.npy', np.arange(1e6))\n"
+    top += "A, B = np.load('a.npy', mmap_mode='r')[9:], np.ones(10**6)"
+    body = """
+        time.sleep(0.1)
+        assert A[0] + B[0] == 10
+        address = B.ctypes.data
+        maps = [line.split() for line in open("/proc/self/maps")]
+        inode = next(m[4] for m in maps if int(m[0].split("-")[1], 16) > address)
+        """
+    write_script(
+        project,
+        top,
+        body,
+        "inode, 'by': os.getpid()",
+        replications=60,
+        options="volatile=['x', 'by']",
+    )
+    project.sstudy(*run)
+    frame = project.frame()
+    assert frame["by"].nunique() > 1 and frame["x"].nunique() == 1 and frame["x"][0] != "0"
 
 
 def test_a_relative_path_on_a_shared_disk_starts_at_the_runners_folder(project, run, nodes):

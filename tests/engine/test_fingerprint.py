@@ -6,7 +6,7 @@ import pytest
 
 import sstudy
 from sstudy.fingerprint.code import code_of
-from support.studies import load_file
+from support.studies import load_file, without_copies, write_script
 
 STUDY = '''
 import functools
@@ -166,3 +166,39 @@ def test_depends_on_reads_a_file_however_it_is_given(tmp_path, wrap):
     assert fingerprint(depends_on=wrap(path)) == before
     path.write_text("2")
     assert fingerprint(depends_on=wrap(path)) != before
+
+
+CLASSES = """
+import collections, dataclasses, enum, typing
+import sstudy
+
+class Pair(typing.NamedTuple):
+    a: int
+    b: float = 2
+Other = collections.namedtuple("Other", "a b")
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    a: int = 1
+
+class Kind(enum.Enum):
+    A = 1
+
+@sstudy.study(grid={"n": [1]}, replications=2)
+def study(n: int):
+    return {"x": len([Pair(1), Other, Settings(), Kind.A])}
+"""
+
+
+@pytest.mark.parametrize("comment", ["", "# A comment.\n"])
+def test_classes_have_one_fingerprint_on_every_python(project, monkeypatch, comment):
+    study = load_file(project.write("study.py", comment + CLASSES), monkeypatch).study
+    assert code_of(study.design).fingerprints == ["5d3d974bb0fcec03011fc58084fa0843"]
+
+
+def test_a_dataclass_from_a_neighbour_reaches_new_interpreters(project):
+    project.write("neighbour.py", CLASSES.partition("@sstudy")[0])
+    write_script(project, "from neighbour import Pair, Settings", x="Settings().a + Pair(1).b")
+    without_copies(project)
+    project.sstudy("run", "study.py", "--workers", 1)
+    assert set(project.frame()["x"]) == {3}

@@ -5,6 +5,7 @@ the workers, apart from the seeds' roots.
 """
 
 import json
+import multiprocessing
 import os
 import random
 import sys
@@ -25,6 +26,7 @@ def call(design, configuration, replication):
     return design.function(**{level.factor: level.value for level in levels}, rng=rng)
 
 
+multiprocessing.set_start_method("fork")
 sys.argv = sys.argv[1:]
 sys.path[0] = os.getcwd()
 module = sys.modules["script"] = ModuleType("script")

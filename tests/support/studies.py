@@ -17,7 +17,8 @@ def draws(n, kind, rng):
     time.sleep(float(os.environ.get("PAUSE", 0)))
     with open(os.environ.get("CALLS", os.devnull), "a") as calls:
         calls.write("" if os.environ.get("SSTUDY_CHECK") else "x")
-    return {{"own": rng.normal(size=int(n)).sum(), "numpy": np.random.rand(), "python": random.random()}}
+    own = rng.normal(size=int(n)).sum()
+    return {{"own": own, "numpy": np.random.rand(), "python": random.random()}}
 """
 
 
@@ -65,7 +66,7 @@ def write_script(project, top="", body="", x="0", levels="[1]", replications=8, 
 
 def without_copies(project):
     """Give the script a pool of processes, which a copy of it could not use."""
-    pool = "import multiprocessing; POOL = multiprocessing.Pool(1)\n"
+    pool = "import multiprocessing; POOL = multiprocessing.get_context('fork').Pool(1)\n"
     project.edit("study.py", "@sstudy.study", pool + "@sstudy.study")
 
 

@@ -2,6 +2,7 @@
 
 import random
 import socket
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -11,9 +12,9 @@ from typing import NamedTuple
 from sstudy.execution.checks.budget import SHARE, Budget
 from sstudy.execution.checks.inputs import Change, Inputs
 from sstudy.execution.checks.judge import Comparison, Judge, Repeater
-from sstudy.execution.checks.rows import Row, stored_row
+from sstudy.execution.checks.rows import Row, affordable, stored_row
 from sstudy.execution.checks.script import Script
-from sstudy.execution.messages import Report, Task
+from sstudy.execution.messages import FRESH, Place, Report, Task
 from sstudy.store.configurations import listed
 from sstudy.store.database import Database
 from sstudy.store.notes import Notes, read_notes, write_notes
@@ -51,6 +52,7 @@ class History:
         self.unchecked: list[Row] = []
         """Rows that were too slow, or from other hardware, for the check at the start."""
         self.is_confirmed = False
+        self._lock = threading.Lock()
         self._database = database
         self._study = study
         self._inputs = inputs
@@ -104,30 +106,29 @@ class History:
         runs = {run for run in self._origins if not self._note(run).is_kept}
         self.unchecked = self._sample(stock, runs, stock.settled) if runs and not suspects else []
         for device in sorted({row.device for row in self.unchecked}):
-            reference = script(device)
-            if reference.has_device and (
-                why := self.check_more(judge, reference, reference.hardware, budget)
-            ):
+            own = script(device)
+            if own.has_device and (why := self.check_more(judge, own, own.hardware, budget, FRESH)):
                 return Stale(why, set(stock.settled))
         return None
 
-    def check_more(self, judge: Judge, reference: Repeater, hardware: str, budget: Budget) -> str:
+    def check_more(
+        self, judge: Judge, reference: Repeater, hardware: str, budget: Budget, place: Place
+    ) -> str:
         """Check those rows that are left and can be afforded. Return what differs, if anything."""
-        alike = [row for row in self.unchecked if self._ran_on(row, hardware)]
-        rows = affordable(alike, _USUAL_SECONDS, budget.left())
+        with self._lock:
+            alike = [row for row in self.unchecked if self._ran_on(row, hardware)]
+            rows = affordable(alike, _USUAL_SECONDS, budget.left())
+            self.unchecked = [row for row in self.unchecked if row not in rows]
         if not rows:
             return ""
         expected = sum(row.seconds for row in rows)
-        left, self.unchecked = self.unchecked, []
         with budget.spending(expected):
             seconds = 1.5 * expected + 2 * _USUAL_SECONDS
-            found = self._compare(rows, judge, reference, seconds, self._has_same_versions)
+            found = self._compare(rows, judge, reference, seconds, self._has_same_versions, place)
         self.is_confirmed |= bool(found.n_compared)
-        if not found.n_compared or expected > _USUAL_SECONDS:
-            # Allow for imports or compiling next time.
-            slower = 0 if found.n_compared else 2 * seconds
-            later = [row for row in left if not found.n_compared or row not in rows]
-            self.unchecked = [row._replace(seconds=row.seconds + slower) for row in later]
+        if place == FRESH:
+            # Imports or compiling may have taken all the time. A worker has done those already.
+            self.unchecked += rows[found.n_compared :]
         return self._described(found, judge, f". {_CAUSES}")
 
     def _doubt(
@@ -154,11 +155,12 @@ class History:
         reference: Repeater,
         seconds: float,
         is_comparable: Callable[[Row, Report], bool],
+        place: Place = FRESH,
     ) -> Comparison:
         notes = [self._note(self._run_of[row.task[:2]]) for row in rows]
         ignored = {name for one in notes for name in [*one.unrepeatable, *one.by_set_order]}
         found = judge.compare(
-            rows, reference, seconds, ignored=ignored, is_comparable=is_comparable
+            rows, reference, seconds, place=place, ignored=ignored, is_comparable=is_comparable
         )
         if difference := found.difference:
             outputs = difference.outputs
@@ -206,13 +208,3 @@ class History:
         stored = self._origins[self._run_of[row.task[:2]]][1]
         versions = report.versions.items()
         return all(stored.get(name, [now]) == [now] for name, now in versions if name != "sstudy")
-
-
-def affordable(rows: list[Row], seconds: float, longest: float) -> list[Row]:
-    """Return rows that take `seconds` together, or else one that takes at most `longest`."""
-    chosen, seconds = [], min(seconds, longest)
-    for row in rows:
-        if row.seconds <= seconds:
-            chosen.append(row)
-            seconds -= row.seconds
-    return chosen or [row for row in rows if row.seconds <= longest][:1]

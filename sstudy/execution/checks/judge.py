@@ -10,7 +10,7 @@ from sstudy.definition.labels import describe
 from sstudy.errors import CheckError, StudyError, WorkerError
 from sstudy.execution.checks.findings import Findings, Restart
 from sstudy.execution.checks.rows import Row, alone, rows_of_repeat
-from sstudy.execution.messages import FRESH, Batch, Place, Report
+from sstudy.execution.messages import FRESH, SAME, Batch, Place, Report
 from sstudy.store.configurations import listed
 
 # A flag or a count from an unseeded generator often repeats by chance, and a clock within a second.
@@ -38,6 +38,7 @@ class Judge:
     def __init__(self, grid: Grid, findings: Findings, *, has_sets: bool) -> None:
         self._grid = grid
         self._findings = findings
+        self.has_sets = has_sets
         self._hash_seeds = range(7 if has_sets else 3)
 
     def compare(
@@ -60,9 +61,11 @@ class Judge:
             if row.differences(again) - {*ignored, *self._findings.exempt()}:
                 if position and n_compared and time.monotonic() > deadline + _PROOF_SECONDS:
                     break
-                # Only the first of the batch ran in a fresh process.
-                fresh = _again(reference, row, place=place) if position else again
-                if fresh and (found := self.lasting(row, fresh, reference, ignored, place)):
+                # At most the first of the batch ran in a fresh process.
+                anew = FRESH if place == SAME else place
+                is_fresh = not position and place == anew
+                fresh = again if is_fresh else _again(reference, row, place=anew)
+                if fresh and (found := self.lasting(row, fresh, reference, ignored, anew)):
                     return Comparison(n_compared + 1, found)
             n_compared += bool(row.outputs.keys() - {*ignored, *self._findings.exempt()})
         return Comparison(n_compared)

@@ -9,7 +9,7 @@ from sstudy.execution.messages import Batch, Report, Task
 from sstudy.store.records import TaskResult
 
 FAILURE = "(failure)"
-# These tell of the machine, which may lack a file, a library, a variable or memory.
+# These tell of the machine, which may lack a file, a library, a variable or memory for a copy.
 _LACKS = (
     "FileNotFound",
     "Permission",
@@ -72,10 +72,21 @@ def rows_of_repeat(batch: Batch, report: Report) -> Iterator[Row | None]:
         yield row_of(task, done, task.start) if is_its and not is_lacking else None
 
 
+def affordable(rows: list[Row], seconds: float, longest: float) -> list[Row]:
+    """Return rows that take `seconds` together, or else one that takes at most `longest`."""
+    chosen, seconds = [], min(seconds, longest)
+    for row in rows:
+        if row.seconds <= seconds:
+            chosen.append(row)
+            seconds -= row.seconds
+    return chosen or [row for row in rows if row.seconds <= longest][:1]
+
+
 def alone(task: Task, replication: int) -> Task:
     return task._replace(start=replication, stop=replication + 1)
 
 
 def _is_lacking(message: str, traceback: str) -> bool:
     kind = message.partition(":")[0]
-    return any(word in kind for word in _LACKS) or (kind == "KeyError" and "environ" in traceback)
+    lacks_variable = kind == "KeyError" and "environ" in traceback
+    return any(word in kind for word in _LACKS) or lacks_variable or "read-only" in message

@@ -22,6 +22,7 @@ from sstudy.store.values import Encoder
 
 # Longer ones would keep the runner from renewing its lease.
 _LONGEST_IN_PROCESS = 10
+_LARGEST_COPY = 2**26
 
 
 class Script:
@@ -63,7 +64,7 @@ class Script:
             redirect_stdout(io.StringIO()),
             redirect_stderr(io.StringIO()),
             mock.patch.dict(os.environ, {CHECK_VARIABLE: "1"}),
-            in_this_process(study, self._device) as replicator,
+            in_this_process(study, self._device, largest_copy=_LARGEST_COPY) as replicator,
         ):
             runner = BatchRunner(
                 replicator, encode, cursor, receive, give_up_after=1, recorded=(Exception,)

@@ -35,6 +35,7 @@ def pickle_study(value: object, fingerprinter: Fingerprinter, arrays: Arrays) ->
     file = io.BytesIO()
     pickler = _Pickler(file, 5, arrays.take)
     pickler.arrays = arrays
+    pickler.patches = patches_of(fingerprinter)
     pickler.singletons = {
         id(used.value): name
         for used in fingerprinter.reached.values()
@@ -55,6 +56,7 @@ def pickle_study(value: object, fingerprinter: Fingerprinter, arrays: Arrays) ->
 
 class _Pickler(cloudpickle.Pickler):
     arrays: Arrays
+    patches: dict[tuple[str, str], Any]
     singletons: dict[int, str]
 
     def reducer_override(self, value: Any) -> Any:
@@ -68,6 +70,9 @@ class _Pickler(cloudpickle.Pickler):
             return marshal.loads, (marshal.dumps(value),)
         if (name := self.singletons.get(id(value))) is not None:
             return resolve_name, (name,)
+        if self.patches and callable(value) and self._is_replaced(value):
+            # A worker loads all this before it applies the patches.
+            return resolve_name, (f"{value.__module__}:{value.__qualname__}",)
         if (recipe := recipe_of(value)) and _is_by_value(value):
             return recipe
         if type(value) is np.memmap:
@@ -77,6 +82,14 @@ class _Pickler(cloudpickle.Pickler):
         if type(value) is functools.cached_property:
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
         return super().reducer_override(value)
+
+    def _is_replaced(self, value: Any) -> bool:
+        name = getattr(value, "__module__", ""), getattr(value, "__qualname__", "")
+        return self.patches.get(name, value) is not value
+
+
+def patches_of(fingerprinter: Fingerprinter) -> dict[tuple[str, str], Any]:
+    return {name[:2]: name.value for uses in fingerprinter.uses() for name in uses.patches}
 
 
 def _is_by_value(function: Any) -> bool:

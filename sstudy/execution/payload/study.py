@@ -18,7 +18,7 @@ from sstudy.definition.script import MODULE_NAME, RunWhileLoading, loading
 from sstudy.errors import StudyError, WorkerError
 from sstudy.execution.payload.arrays import Arrays, Segment, mapped
 from sstudy.execution.payload.environment import Environment
-from sstudy.execution.payload.pickling import pickle_study
+from sstudy.execution.payload.pickling import patches_of, pickle_study
 from sstudy.execution.worker.study import LoadedStudy, Setup
 from sstudy.fingerprint.parts import Expected, Fingerprinter, differing_imports
 from sstudy.fingerprint.settings import apply_settings, changed_settings
@@ -43,7 +43,7 @@ class Payload:
 
 def pack(study: LoadedStudy, fingerprinter: Fingerprinter) -> tuple[Payload, Arrays]:
     filename = getattr(getattr(innermost(study.function), "__code__", None), "co_filename", "")
-    patches = {name[:2]: name.value for uses in fingerprinter.uses() for name in uses.patches}
+    patches = patches_of(fingerprinter)
     arrays = Arrays()
     contents = study.function, study.levels, _namespace(fingerprinter), patches, _logging()
     payload = Payload(

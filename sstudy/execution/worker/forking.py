@@ -30,14 +30,17 @@ _THREAD_VARIABLES = (
 
 def can_fork() -> bool:
     """A copy has none of its parent's threads, and cannot use its GPU or its process pools."""
-    # numba ends a copy outright if its threads have started.
-    numba = sys.modules.get("numba.np.ufunc.parallel")
     return (
         sys.platform == "linux"
         and not multiprocessing.active_children()
-        and not getattr(numba, "_is_initialized", False)
+        and not has_numba_threads()
         and not any(target.startswith(_GPU_DRIVERS) for _, target in _open_files())
     )
+
+
+def has_numba_threads() -> bool:
+    """numba ends a copy outright if its threads have started."""
+    return getattr(sys.modules.get("numba.np.ufunc.parallel"), "_is_initialized", False)
 
 
 def fork(main: Callable[[], object]) -> int | None:
