@@ -14,7 +14,7 @@ from sstudy.execution.backends.placement import Node, Placement
 from sstudy.execution.messages import Batch, Report, size_of
 from sstudy.execution.options import RunOptions
 from sstudy.execution.run import Launch
-from sstudy.store.records import TaskResult
+from sstudy.store.records import ELAPSED, Block, TaskResult
 from sstudy.store.schema import open_store
 
 SECONDS, WARM_UP_SECONDS = 12, 4
@@ -43,8 +43,9 @@ class SimulatedCluster:
         yield Report([self._result(*task[:3]) for task in batch], is_last=True)
 
     def _result(self, configuration: int, start: int, stop: int) -> TaskResult:
-        results = [(number, self._cost, '{"value":0.5}') for number in range(start, stop)]
-        return TaskResult(configuration, start, stop, "cpu", self._cost * len(results), results)
+        size = stop - start
+        block = Block(start, stop, {"value": [0.5] * size}, {ELAPSED: [self._cost] * size})
+        return TaskResult(configuration, start, stop, "cpu", self._cost * size, 8 * size, [block])
 
     def start(self) -> None: ...
     def repeat(self, *arguments: object) -> None: ...

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 import sstudy
-from sstudy.definition.precision import checkpoints
+from sstudy.definition.precision import Tally, checkpoints
 
 RATE, CAP = sstudy.Rate(mcse=0.005), 10_000
 
@@ -21,8 +21,7 @@ def stopped_rate(power: float) -> tuple[float, float]:
         added = stats.binom.pmf(np.arange(count - before + 1), count - before, power)
         going, before = np.convolve(going, added), count
         for rejections in np.flatnonzero(going > 1e-12):
-            pvalues = [0.0] * rejections + [1.0] * (count - rejections)
-            if count == CAP or RATE.error(pvalues) <= RATE.mcse:
+            if count == CAP or RATE.is_met(Tally(n=count, n_hits=rejections)):
                 count_mean += going[rejections] * count
                 estimate_mean += going[rejections] * rejections / count
                 going[rejections] = 0
@@ -32,12 +31,12 @@ def stopped_rate(power: float) -> tuple[float, float]:
 
 
 def stopped_mean(rule: sstudy.Mean, rng: np.random.Generator) -> float:
-    values: list[float] = []
+    tally = Tally()
     for count in checkpoints({"x": rule}):
-        values += rng.exponential(size=count - len(values)).tolist()
-        if rule.error(values) <= rule.mcse:
+        rule.add(tally, rng.exponential(size=count - tally.n))
+        if rule.is_met(tally):
             break
-    return float(np.mean(values))
+    return tally.mean
 
 
 if __name__ == "__main__":

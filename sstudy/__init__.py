@@ -17,6 +17,7 @@ from sstudy.errors import (
 
 if TYPE_CHECKING:
     from sstudy.api import Study, load, study
+    from sstudy.definition.dependencies import depends_on
     from sstudy.definition.precision import Mean, Rate
     from sstudy.original import do_simulation_study
     from sstudy.results import Results
@@ -26,6 +27,7 @@ _LAZY = {
     "Study": "sstudy.api",
     "load": "sstudy.api",
     "study": "sstudy.api",
+    "depends_on": "sstudy.definition.dependencies",
     "Mean": "sstudy.definition.precision",
     "Rate": "sstudy.definition.precision",
     "do_simulation_study": "sstudy.original",
@@ -46,6 +48,7 @@ __all__ = [
     "Study",
     "StudyError",
     "WorkerError",
+    "depends_on",
     "do_simulation_study",
     "load",
     "study",

@@ -3,8 +3,8 @@
 import dataclasses
 import functools
 import warnings
-import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from sstudy.definition.design import Design, Options
@@ -20,9 +20,10 @@ from sstudy.results import Results
 from sstudy.store.address import Location
 from sstudy.store.configurations import OnChange
 from sstudy.store.database import Database
-from sstudy.store.plans import Plan, latest_plan
+from sstudy.store.plans import latest_plan
 from sstudy.store.schema import open_store
-from sstudy.study_data import StudyData
+from sstudy.store.snapshot import Snapshot, snapshot_of_everything, snapshot_of_plan
+from sstudy.study_data import Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,20 +63,18 @@ class Study:
         `workers`, `ray`, `on_change`, `max_time`, `shard`, `lease`, `check` and `progress`.
         """
         stop_if_loading(self, db)
-        with Launch(self.design, _checked(RunOptions, options, "`run`")) as launch:
-            database = open_store(db, create=True)
-            try:
-                outcome = launch.run(database)
-                _warn_if_incomplete(self.name, outcome)
-            except BaseException:
-                database.close()
-                raise
-        return _results(database, outcome.plan)
+        with (
+            Launch(self.design, _checked(RunOptions, options, "`run`")) as launch,
+            _reading(db, create=True) as database,
+        ):
+            outcome = launch.run(database)
+            _warn_if_incomplete(self.name, outcome)
+            return _results(snapshot_of_plan(database, outcome.plan, self.design.grid.keys))
 
     def results(self, db: Location = None, *, on_change: OnChange = "refuse") -> Results:
         """Return what is stored of this grid, without running or writing anything."""
         code = code_of(self.design)
-        with open_store(db) as database:
+        with _reading(db) as database:
             registration = registration_of(database, self.design, code)
             ids = registration.look_up(on_change)
             history = History(database, self.name, Inputs(self.design, code))
@@ -83,13 +82,15 @@ class Study:
                 if on_change == "refuse":
                     raise registration.refusal(*stale)
                 ids = registration.look_up(on_change, stale.configurations)
-        return _results(database, plan_of(self.design, code, ids), self.design.grid.keys)
+            plan = plan_of(self.design, code, ids)
+            return _results(snapshot_of_plan(database, plan, self.design.grid.keys))
 
     def replay(self, replication: int, /, **factors: Any) -> Any:
         """Run one replication as a worker would, and return its outputs. Nothing is stored.
 
         It runs in a copy of this process, so that your objects stay as they are. Under a debugger,
-        or if it raises an exception, it runs in this process itself.
+        or if it raises an exception, it runs in this process itself. With `step=NAME`, it returns
+        that step's value.
         """
         from sstudy.tools.replay import replay
 
@@ -133,28 +134,32 @@ def load(db: Location = None, study: str | None = None, *, all: bool = False) ->
 
     The study's code is not needed, nor its name if the store holds only one.
     """
-    from sstudy.store.reading import read_everything, read_planned
-
-    with open_store(db) as database:
+    with _reading(db) as database:
         plan = latest_plan(database, study)
-        data = read_everything(database, plan) if all else read_planned(database, plan)
-    return Results(lambda: data)
+        results = _results((snapshot_of_everything if all else snapshot_of_plan)(database, plan))
+    results.source  # noqa: B018  Now, while the store is surely there.
+    return results
 
 
-def _results(database: Database, plan: Plan, keys: list[str] | None = None) -> Results:
+@contextmanager
+def _reading(db: Location, *, create: bool = False) -> Iterator[Database]:
+    """Open a store, and leave it open for the results unless something goes wrong."""
+    database = open_store(db, create=create)
+    try:
+        yield database
+    except BaseException:
+        database.close()
+        raise
+
+
+def _results(snapshot: Snapshot) -> Results:
     """Read on first use, so that a run of any length needs the same memory."""
 
-    def read() -> StudyData:
-        from sstudy.store.reading import read_planned
+    def read() -> Source:
+        from sstudy.store.reading import StoredStudy
 
-        with database:
-            return read_planned(database, plan, keys)
+        return StoredStudy(snapshot)
 
-    # An open file stays readable if it is moved or deleted meanwhile; a server's seat is freed.
-    if database.address.file is None:
-        database.close()
-    database.wait_as_reader()
-    weakref.finalize(read, database.close)
     return Results(read)
 
 

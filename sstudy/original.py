@@ -15,6 +15,7 @@ import numpy as np
 from sstudy.definition.design import whole_number
 from sstudy.definition.grid import require_at_most
 from sstudy.definition.seeds import seeding, stream_of
+from sstudy.definition.steps import Parameters
 from sstudy.errors import StoreError, StudyError
 from sstudy.execution.backends.inline import InlineExecutor
 from sstudy.execution.messages import Task
@@ -23,6 +24,7 @@ from sstudy.execution.runner import Job, Runner
 from sstudy.execution.schedule import ConfigurationState, Schedule
 from sstudy.execution.signals import raise_for
 from sstudy.execution.worker.replication import Replicator
+from sstudy.execution.worker.study import Calls
 from sstudy.store.claims import locked_ledgers
 from sstudy.store.configurations import Stored, add_configurations, configuration_id
 from sstudy.store.database import Database
@@ -85,13 +87,14 @@ def do_simulation_study(
         rows = []
         for done in finished:
             factors = grid.stored_factors(schedule.states[done.configuration].position)
-            rows += [outputs | factors for _, _, outputs in done.results]
+            rows += [outputs | factors for block in done.blocks for outputs in block.rows()]
         table.insert(rows)
 
+    calls = Calls(func, grid.levels, Parameters(frozenset(to_sample), (), ()))
     run = Run(database, study, "", DEFAULT_LEASE_SECONDS)
     with Progress(Result.__name__, is_shown=True) as progress, seeding() as seeder, _renewing(run):
         database.notify = progress.notify
-        executor = InlineExecutor(Replicator(func, grid.levels, (), seeder), table.row)
+        executor = InlineExecutor(Replicator(calls, seeder), table.row)
         job = Job(schedule=schedule, task=task, save=save, give_up_after=1)
         runner = Runner(run, job, executor, progress)
         runner.execute(ledgers)

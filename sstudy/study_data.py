@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -33,11 +34,11 @@ class StudyData:
     n_planned
         The replications asked of each configuration.
     finished
-        A row per finished replication, sorted by `configuration` and `replication`, with its
-        `elapsed_seconds` and the device it `ran_on`.
+        A row per finished replication, sorted by `configuration` and `replication`. If details
+        were read, it has `elapsed_seconds`, the steps' seconds and the device that it `ran_on`.
     outputs
-        A column per output, row by row with `finished`. Columns that hold None, lists, arrays or
-        mixed types have dtype object. A number that a replication did not return is NaN.
+        A column per output, row by row with `finished`. Those that hold anything but numbers,
+        bools or strings of one type have dtype object. A number that is absent is NaN.
     failures
         `configuration`, `replication`, `failure_kind`, `failure_message`, `traceback`.
     warnings
@@ -62,3 +63,51 @@ class StudyData:
     unrepeatable: tuple[str, ...] = ()
     seed: int | None = None
     runs: tuple[RunRecord, ...] = ()
+
+    def subset(self, keep: np.ndarray) -> StudyData:
+        """Keep the marked configurations, and number them again."""
+        renumbered = keep.cumsum() - 1
+
+        def is_kept(rows: pd.DataFrame) -> np.ndarray:
+            return keep[rows["configuration"].to_numpy("int64")]
+
+        def kept(rows: pd.DataFrame) -> pd.DataFrame:
+            rows = rows[is_kept(rows)].reset_index(drop=True)
+            return rows.assign(configuration=renumbered[rows["configuration"].to_numpy("int64")])
+
+        return replace(
+            self,
+            configurations=self.configurations[keep].reset_index(drop=True),
+            n_planned=self.n_planned[keep],
+            finished=kept(self.finished),
+            outputs=self.outputs.iloc[is_kept(self.finished)].reset_index(drop=True),
+            failures=kept(self.failures),
+            warnings=kept(self.warnings),
+        )
+
+
+class Source(Protocol):
+    """A study's rows, which may be too many to hold at once."""
+
+    outline: StudyData
+    """Right in all but `finished` and `outputs`."""
+    outputs: list[str]
+    n_done: np.ndarray
+
+    def numeric_outputs(self) -> list[str]: ...
+
+    def subset(self, keep: np.ndarray) -> Source: ...
+
+    def read(
+        self,
+        outputs: Collection[str] | None = None,
+        *,
+        details: bool = False,
+        most: int | None = None,
+    ) -> StudyData:
+        """Return the rows, or each configuration's first `most`, with these outputs or more."""
+
+    def portions(
+        self, outputs: Collection[str] | None = None, *, details: bool = False
+    ) -> Iterator[StudyData]:
+        """Yield the rows in order, a few tens of megabytes at a time."""

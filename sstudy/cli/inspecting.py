@@ -83,7 +83,7 @@ def failures(study: str | None, db: str | None, as_json: bool, limit: int) -> No
 @click.option("--kind", type=click.Choice(FAILURE_KINDS), help="Only failures of this kind.")
 def retry(study: str | None, db: str | None, kind: str | None) -> None:
     """Queue the failed replications again, with the same seeds, for the next run."""
-    with open_store(db) as database:
+    with open_store(db, write=True) as database:
         for plan in latest_plans(database, study):
             count = retry_failures(database, plan.configurations, kind)
             click.echo(f"{plan.study}: {count:,} failed replications queued for the next run.")

@@ -82,7 +82,10 @@ def run(target: str, db: str | None, estimate: bool, **given: Any) -> None:
 @click.option(
     "--pdb", "debug", is_flag=True, help="Enter the debugger where an exception is raised."
 )
-def replay(target: str, levels: tuple[str, ...], replication: int, debug: bool) -> None:
+@click.option("--step", help="Print this step's value instead.")
+def replay(
+    target: str, levels: tuple[str, ...], replication: int, debug: bool, step: str | None
+) -> None:
     """Run one replication in the foreground, and print its outputs. Nothing is stored."""
     from sstudy.tools.replay import replay
 
@@ -90,6 +93,7 @@ def replay(target: str, levels: tuple[str, ...], replication: int, debug: bool) 
     if len(studies) > 1:
         raise StudyError(f"Name one study, as FILE:NAME: {[study.name for study in studies]}.")
     factors = dict(_read_level(studies[0], level) for level in levels)
+    factors |= {"step": step} if step else {}
     try:
         click.echo(repr(replay(studies[0].design, replication, factors, in_copy=False)))
     except Exception as error:

@@ -1,22 +1,21 @@
 """A study's options, checked and worked out for every configuration."""
 
-import functools
-import inspect
 import math
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from inspect import Parameter, signature
 from typing import Any
 
-from sstudy.definition.grid import INJECTED, Configuration, Grid, GridSpec
+from sstudy.definition.grid import Configuration, Grid, GridSpec
 from sstudy.definition.labels import describe
 from sstudy.definition.precision import Mean, Precision, Rate
 from sstudy.definition.seeds import stream_of
+from sstudy.definition.steps import Functions, Steps, innermost
 from sstudy.errors import StudyError, suggestion
 
 MAX_REPLICATIONS = 10**12
+MAX_BLOCK = 10**7
 MAX_NAME_LENGTH = 190
 
 
@@ -30,12 +29,21 @@ class Options:
     Attributes
     ----------
     grid
-        A dict of factors (their full product) or a list of such dicts (their union). A factor's
+        A dict of factors (their full product) or a list of such dicts (their union), or
+        a DataFrame with a row for each configuration. A factor's
         levels are a list of plain values, or a dict from a stored label to any object.
     replications
         How many to run of each configuration; with `precision`, how many at most.
     where
         Keeps the configurations for which it is true.
+    steps
+        Functions whose values the study's function, or another step, takes by their names. Each
+        runs once a replication for all configurations that agree on the factors that it takes.
+    setup
+        The same, but run once for all replications.
+    block
+        Make so many replications in one call. The functions may take `size`, and the first axis
+        of each output runs over the replications.
     paired
         Factors whose levels get the same random numbers, and so the same data sets.
     seed
@@ -54,7 +62,7 @@ class Options:
         Outputs that may differ when a replication is repeated, such as timings.
     depends_on
         More for the fingerprint: a `Path` (its contents), an installed package (the code that
-        the study reaches in it) or any value.
+        the study reaches in it) or any value; or a function of factors that returns those.
     precision
         For an output's name, a `Rate` or `Mean` at which a configuration stops.
     give_up_after
@@ -64,6 +72,9 @@ class Options:
     grid: GridSpec
     replications: int | Callable[..., int]
     where: Callable[..., Any] | None = None
+    steps: Functions = ()
+    setup: Functions = ()
+    block: int | None = None
     paired: str | Iterable[str] = ()
     seed: int = 0
     name: str | None = None
@@ -89,7 +100,12 @@ class Design:
         self.options = options
         self.name = _study_name(function, options.name)
         self.grid = Grid(options.grid, options.where)
-        self.injected = _match_parameters(function, self.grid)
+        self.block = (
+            None if options.block is None else whole_number(options.block, "block", most=MAX_BLOCK)
+        )
+        self.steps = Steps(
+            function, options.setup, options.steps, self.grid, has_block=bool(self.block)
+        )
         self.paired = tuple(sorted(set(_names(options.paired, "paired"))))
         for name in self.paired:
             if name not in self.grid.factors:
@@ -107,14 +123,25 @@ class Design:
         self.timeouts = self._each("timeout", _timeout)
 
     def stream(self, configuration: Configuration) -> bytes:
-        return stream_of(self.seed, self.unpaired_key(configuration))
-
-    def unpaired_key(self, configuration: Configuration) -> str:
-        return self.grid.key([at for at in configuration if at not in self._paired_levels])
+        return stream_of(self.seed, self.key_without(self.paired, configuration))
 
     @cached_property
-    def _paired_levels(self) -> set[int]:
-        return {at for at, level in enumerate(self.grid.levels) if level.factor in self.paired}
+    def all_paired(self) -> list[str]:
+        """The `paired` factors, and those whose levels share the values of a step."""
+        return sorted({*self.paired, *self.steps.shared_across(self.grid.factors)})
+
+    def key_without(self, factors: Container[str], configuration: Configuration) -> str:
+        levels = self.grid.levels
+        return self.grid.key([at for at in configuration if levels[at].factor not in factors])
+
+    def family_key(self, configuration: Configuration) -> str:
+        """Configurations that can share a step's values have the same one."""
+        return self.key_without(self._within_family, configuration)
+
+    @cached_property
+    def _within_family(self) -> set[str]:
+        steps = self.steps.repeated.values()
+        return {name for step in steps for name in self.grid.factors if name not in step.factors}
 
     def _each(self, option: str, check: Callable[[Any], Any]) -> list[Any]:
         given = getattr(self.options, option)
@@ -128,12 +155,6 @@ class Design:
                 labels = describe(self.grid.labels(configuration))
                 raise StudyError(f"For {labels}: {error}") from None
         return values
-
-
-def innermost(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Return the function under any decorators and partial applications."""
-    function = inspect.unwrap(function)
-    return innermost(function.func) if isinstance(function, functools.partial) else function
 
 
 def whole_number(value: Any, option: str, *, least: int = 1, most: float = 10**12) -> int:
@@ -196,27 +217,3 @@ def _study_name(function: Callable[..., Any], name: str | None) -> str:
             f"either end; got {name!r:.80}."
         )
     return name
-
-
-def _match_parameters(function: Callable[..., Any], grid: Grid) -> tuple[str, ...]:
-    """Check the factors against the function's parameters; return the injected ones it takes."""
-    parameters = signature(function).parameters
-    kinds = {parameter.kind for parameter in parameters.values()}
-    if Parameter.POSITIONAL_ONLY in kinds:
-        raise StudyError("Factors are passed by name, so no parameter can be positional-only.")
-    for factor in grid.factors:
-        if factor not in parameters and Parameter.VAR_KEYWORD not in kinds:
-            raise StudyError(
-                f"The grid has the factor {factor!r}, but the function has no such parameter."
-                + suggestion(factor, parameters)
-            )
-    for name, parameter in parameters.items():
-        is_named = parameter.kind not in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL)
-        is_required = is_named and parameter.default is Parameter.empty and name not in INJECTED
-        if is_required and not all(name in factors for factors in grid.factor_sets):
-            where = "a part of the grid" if name in grid.factors else "the grid"
-            raise StudyError(
-                f"The function needs {name!r}, but {where} has no such factor."
-                + suggestion(name, set(grid.factors) - {name})
-            )
-    return tuple(name for name in INJECTED if name in parameters)

@@ -14,7 +14,8 @@ from sstudy.errors import StudyError, suggestion
 MAX_CONFIGURATIONS = 2_000_000
 INJECTED = ("rng", "device")
 
-GridSpec = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+GridSpec = Any
+"""A dict of factors, a DataFrame, or a list of those."""
 Configuration = tuple[int, ...]
 """Positions in `Grid.levels`, ordered by factor name."""
 
@@ -36,7 +37,7 @@ class Grid:
         self._positions: dict[tuple[str, int | None], int] = {}
         products = [self._read_product(product) for product in _products(spec)]
         self.factors = tuple(dict.fromkeys(itertools.chain(*products)))
-        self.factor_sets = [set(product) for product in products]
+        self.factor_sets = {frozenset(product) for product in products}
         require_at_most(sum(math.prod(map(len, product.values())) for product in products))
 
         self._members = [level.member for level in self.levels]
@@ -136,12 +137,34 @@ class Grid:
 
 
 def _products(spec: GridSpec) -> Sequence[Mapping[str, Any]]:
-    products = [spec] if isinstance(spec, Mapping) else spec
-    if not isinstance(products, Sequence) or not all(isinstance(p, Mapping) for p in products):
-        raise StudyError(f"`grid` must be a dict or a list of dicts; got {spec!r:.80}.")
+    parts: Any = spec if isinstance(spec, list | tuple) else [spec]
+    products = [
+        one for part in parts for one in (_rows(part) if hasattr(part, "columns") else [part])
+    ]
+    if not all(isinstance(product, Mapping) for product in products):
+        raise StudyError(
+            f"`grid` must be a dict, a DataFrame or a list of those; got {spec!r:.80}."
+        )
     if not products or not all(products):
         raise StudyError("The grid is empty: give it a factor, as in grid={'n': [100]}.")
     return products
+
+
+def _rows(frame: Any) -> list[dict[str, Any]]:
+    """Return each row of a DataFrame as a product of single levels. An empty cell is None."""
+    require_at_most(len(frame))
+    names = list(frame.columns)
+    if len(set(names)) < len(names):
+        raise StudyError(f"The grid's columns must have different names; got {names!r:.200}.")
+
+    def level(cell: Any) -> Any:
+        is_missing = type(cell).__name__ == "NAType" or (
+            isinstance(cell, float) and math.isnan(cell)
+        )
+        return None if is_missing else cell
+
+    rows = zip(*(frame[name].to_list() for name in names), strict=True)
+    return [{name: [level(cell)] for name, cell in zip(names, row, strict=True)} for row in rows]
 
 
 def _builtin(value: Any) -> Any:

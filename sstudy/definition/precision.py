@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -11,6 +11,18 @@ import numpy as np
 from sstudy.errors import StudyError
 
 _Z_95 = 1.959963984540054
+
+
+@dataclass
+class Tally:
+    """What a rule needs to know of the finite values so far."""
+
+    n: int = 0
+    n_hits: int = 0
+    mean: float = 0
+    squares: float = 0
+    low: float = math.inf
+    high: float = -math.inf
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,12 +35,22 @@ class Mean:
     def __post_init__(self) -> None:
         _require_target(self)
 
-    def error(self, values: Sequence[float]) -> float:
-        mean = math.fsum(values) / len(values)
-        squares = math.fsum((value - mean) * (value - mean) for value in values)
+    def add(self, tally: Tally, values: np.ndarray) -> None:
+        if len(values):
+            mean, n = float(values.mean()), tally.n + len(values)
+            gap = mean - tally.mean
+            tally.squares += float(np.square(values - mean).sum())
+            tally.squares += gap * gap * tally.n * len(values) / n
+            tally.mean, tally.n = tally.mean + gap * len(values) / n, n
+            tally.low, tally.high = min(tally.low, values.min()), max(tally.high, values.max())
+
+    def error(self, tally: Tally) -> float:
         # Equal values so far, as from a rare event, say nothing about the spread.
-        varies = min(values) < max(values)
-        return math.sqrt(squares / (len(values) - 1) / len(values)) if varies else math.inf
+        varies = tally.low < tally.high
+        return math.sqrt(tally.squares / (tally.n - 1) / tally.n) if varies else math.inf
+
+    def is_met(self, tally: Tally) -> bool:
+        return tally.n >= self.minimum and self.error(tally) <= self.mcse
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,10 +69,16 @@ class Rate:
         if not isinstance(self.alpha, numbers.Real) or not 0 < float(self.alpha) < 1:
             raise StudyError(f"`alpha` must lie between 0 and 1; got {self.alpha!r}.")
 
-    def error(self, values: Sequence[float]) -> float:
-        pvalues = without_float32_error(np.array(values, dtype=float))
-        n, rejections = len(values), int(np.count_nonzero(pvalues <= self.alpha))
+    def add(self, tally: Tally, values: np.ndarray) -> None:
+        tally.n += len(values)
+        tally.n_hits += int(np.count_nonzero(without_float32_error(values) <= self.alpha))
+
+    def error(self, tally: Tally) -> float:
+        n, rejections = tally.n, tally.n_hits
         return math.sqrt(rejections * (n - rejections) / n + _Z_95**2 / 4) / (n + _Z_95**2)
+
+    def is_met(self, tally: Tally) -> bool:
+        return tally.n >= self.minimum and self.error(tally) <= self.mcse
 
 
 Precision = Mapping[str, Rate | Mean]
@@ -68,14 +96,6 @@ def checkpoints(precision: Precision) -> Iterator[int]:
     while True:
         yield count
         count += math.ceil(count / 4)
-
-
-def is_precise(precision: Precision, outputs: Mapping[str, Sequence[float]]) -> bool:
-    """Judge the finite values of one configuration's replications up to a checkpoint."""
-    return all(
-        len(outputs[name]) >= rule.minimum and rule.error(outputs[name]) <= rule.mcse
-        for name, rule in precision.items()
-    )
 
 
 def precision_to_json(precision: Precision) -> dict[str, Any]:

@@ -16,10 +16,27 @@ class Task(NamedTuple):
     levels: tuple[int, ...]
     stream: bytes
     timeout: float | None
+    block: int = 1
+    """How many replications one call makes."""
+    joins: bool = False
+    """It has the replications of the task before it, and takes turns with that to share steps."""
+
+    @property
+    def calls(self) -> range:
+        """The first replication of each call. Blocks are aligned, and always made whole."""
+        return range(self.start - self.start % self.block, self.stop, self.block)
+
+    def with_calls(self, low: int, high: int) -> "Task":
+        first = self.calls.start
+        start, stop = (
+            max(first + low * self.block, self.start),
+            min(first + high * self.block, self.stop),
+        )
+        return self._replace(start=start, stop=stop, joins=False)
 
 
 Batch = Sequence[Task]
-"""A position in a batch counts replications from 0, across its tasks."""
+"""A position in a batch counts calls of the study's function from 0, in the order they are made."""
 
 
 EDITED = "edited while it was in use"
@@ -83,16 +100,39 @@ class Report:
         self.killed, self.position, self.is_last = later.killed, later.position, later.is_last
 
 
+def groups_of(batch: Batch) -> list[list[Task]]:
+    """Return the tasks that take turns, replication by replication."""
+    groups: list[list[Task]] = []
+    for task in batch:
+        if task.joins and groups:
+            groups[-1].append(task)
+        else:
+            groups.append([task])
+    return groups
+
+
 def size_of(batch: Batch) -> int:
-    return sum([task.stop - task.start for task in batch])
+    return sum([len(task.calls) for task in batch])
 
 
 def between(batch: Batch, start: int, stop: int) -> Iterator[Task]:
     """Yield the part of a batch between two positions."""
-    for task in batch:
-        size = task.stop - task.start
-        if max(start, 0) < min(stop, size):
-            yield task._replace(start=task.start + max(start, 0), stop=task.start + min(stop, size))
-        start, stop = start - size, stop - size
+    for group in groups_of(batch) if start < stop else ():
+        width, n_calls = len(group), len(group[0].calls)
+        for turn, task in enumerate(group if start < width * n_calls else ()):
+            low, high = max(-((turn - start) // width), 0), min(-((turn - stop) // width), n_calls)
+            if low < high:
+                yield task.with_calls(low, high)
+        start, stop = start - width * n_calls, stop - width * n_calls
         if stop <= 0:
             return
+
+
+def end_of_turns(batch: Batch, position: int) -> int:
+    """Return the position after the calls that share their steps with the one at `position`."""
+    start = 0
+    for group in groups_of(batch):
+        if position < start + size_of(group):
+            return position + len(group) - (position - start) % len(group)
+        start += size_of(group)
+    return start

@@ -70,7 +70,9 @@ def shard_window(design: Design, shard: str | None) -> Window:
 
     def window(design: Design, position: int, count: int) -> tuple[int, int]:
         # Rotated by the configuration's values, so that remainders spread over the shards.
-        turn = (number + zlib.crc32(design.grid.keys[position].encode())) % n_shards
-        return count * turn // n_shards, count * (turn + 1) // n_shards
+        key = design.family_key(design.grid.configurations[position])
+        turn, block = (number + zlib.crc32(key.encode())) % n_shards, design.block or 1
+        start, stop = (-(-count // block) * part // n_shards * block for part in (turn, turn + 1))
+        return min(start, count), min(stop, count)
 
     return window

@@ -31,17 +31,18 @@ def plan_of(design: Design, code: Code, ids: Sequence[int]) -> Plan:
     groups: dict[str, list[int]] = {}
     if design.precision:
         for configuration, at in zip(design.grid.configurations, ids, strict=True):
-            groups.setdefault(design.unpaired_key(configuration), []).append(at)
+            groups.setdefault(design.key_without(design.all_paired, configuration), []).append(at)
     return Plan(
         study=design.name,
         factors=list(design.grid.factors),
-        paired=list(design.paired),
+        paired=design.all_paired,
         volatile=list(design.volatile),
         seed=design.seed,
-        give_up_after=design.give_up_after,
+        give_up_after=design.give_up_after * (design.block or 1),
         configurations=list(ids),
         replications=design.replications,
         fingerprints=sorted(code.parts),
         precision=design.precision,
+        is_elementwise=True,
         groups=list(groups.values()),
     )

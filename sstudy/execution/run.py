@@ -27,10 +27,11 @@ from sstudy.fingerprint.code import code_of, redefined_levels
 from sstudy.store.claims import repair_ledgers, set_aside_run
 from sstudy.store.database import Database
 from sstudy.store.ledger import END, Ledger
-from sstudy.store.outcomes import FAILURES, RESULTS, count_below, first_failure
+from sstudy.store.outcomes import FAILURES, count_below, first_failure, results_of
 from sstudy.store.plans import Plan, write_plan
 from sstudy.store.records import Failure
 from sstudy.store.runs import Run, end_dead_runs
+from sstudy.store.stopping import Stopping
 
 _QUICKLY_PREPARED = 100_000
 
@@ -101,7 +102,15 @@ class Launch:
     def task(self, configuration: int, position: int, start: int, stop: int) -> Task:
         levels = self.design.grid.configurations[position]
         stream = self.design.stream(levels)
-        return Task(configuration, start, stop, levels, stream, self.design.timeouts[position])
+        return Task(
+            configuration,
+            start,
+            stop,
+            levels,
+            stream,
+            self.design.timeouts[position],
+            self.design.block or 1,
+        )
 
     def pool(self, progress: Progress, cluster: Cluster) -> Pool:
         threads, most = self.design.threads, self.options.workers
@@ -152,7 +161,7 @@ class Launch:
             schedule=schedule,
             task=lambda state, start, stop: self.task(state.id, state.position, start, stop),
             give_up_after=design.give_up_after,
-            later_stops=_Checkpoints(database, plan if window is None else None, schedule),
+            later_stops=partial(self._later_stops, plan if window is None else None, schedule),
             claim_until=self._checker.stop_at,
         )
         pool = self.pool(progress, CheckedCluster(self.cluster, self._checker))
@@ -190,7 +199,7 @@ class Launch:
         ids = registration.register(on_change)
         while True:
             plan = plan_of(self.design, self.code, ids)
-            schedule = self._schedule(plan.targets(database), window)
+            schedule = self._schedule(plan, database, window)
             ledgers = {at: Ledger() for at in registration.take_created() & schedule.states.keys()}
             ledgers |= repair_ledgers(database, schedule.states.keys() - ledgers.keys())
             if not (stale := self._stale(database, schedule, ledgers)):
@@ -235,7 +244,7 @@ class Launch:
             )()
             self.cluster = self.workers.cluster(*self._mode)
             return
-        set_aside_run(run.database, run.id, plan.configurations, str(error))
+        set_aside_run(run.database, run.id, plan.configurations)
         if isinstance(error, Restart):
             self._has_found_leak |= error.mode.is_isolated
             with self._checker.findings.changing() as notes:
@@ -245,37 +254,53 @@ class Launch:
                 f"In study {self.design.name!r}, {error} This run's results were set aside."
             ) from None
         else:
-            begun = set(count_below(run.database, RESULTS, plan.caps))
+            begun = set(results_of(run.database).count(plan.caps))
             if self.options.on_change == "refuse":
                 raise self._registration.refusal(str(error), begun) from None
             self._registration.register("redo", begun)
 
-    def _schedule(self, targets: dict[int, int], window: Window) -> Schedule:
+    def _schedule(self, plan: Plan, database: Database, window: Window) -> Schedule:
+        design = self.design
+        self._stopping = Stopping(database, plan)
+        self._groups = {at: tuple(group) for group in plan.groups for at in group}
+        targets = self._in_whole_blocks(plan, self._stopping.targets())
         columns = zip(targets.items(), self.code.fingerprints, self.lanes(), strict=True)
-        return Schedule(
-            ConfigurationState(
-                at, position, fingerprint, lane, *window(self.design, position, target)
-            )
+        states = (
+            ConfigurationState(at, position, fingerprint, lane, *window(design, position, target))
             for position, ((at, target), fingerprint, lane) in enumerate(columns)
         )
+        schedule = Schedule(states, design.block or 1)
+        if steps := list(design.steps.repeated.values()):
+            levels = dict(zip(plan.configurations, design.grid.configurations, strict=True))
 
+            def closeness(at: int) -> list[list[int]]:
+                factors = [design.grid.levels[level].factor for level in levels[at]]
+                pairs = list(zip(levels[at], factors, strict=True))
+                return [
+                    [level for level, factor in pairs if factor in step.factors] for step in steps
+                ]
 
-class _Checkpoints:
-    """Moves a paired group on to its next checkpoint, once all of it has reached the last."""
+            schedule.join_families(
+                {at: design.family_key(levels[at]) for at in sorted(levels, key=closeness)}
+            )
+        return schedule
 
-    def __init__(self, database: Database, plan: Plan | None, schedule: Schedule) -> None:
-        self._database = database
-        self._plan = plan
-        self._schedule = schedule
-        self._groups = {at: tuple(group) for group in (plan.groups if plan else ()) for at in group}
-
-    def __call__(self, finished: Collection[int]) -> dict[int, int]:
-        if not self._plan or not self._groups:
+    def _later_stops(
+        self, plan: Plan | None, schedule: Schedule, finished: Collection[int]
+    ) -> dict[int, int]:
+        """Move a paired group on to its next checkpoint, once all of it has reached the last."""
+        if not plan or not self._groups:
             return {}
         groups = {self._groups[at] for at in finished}
-        complete = [list(group) for group in groups if self._schedule.unfinished.isdisjoint(group)]
-        targets = self._plan.targets_of(self._database, complete)
-        return {at: stop for at, stop in targets.items() if stop > self._schedule.states[at].stop}
+        complete = [list(group) for group in groups if schedule.unfinished.isdisjoint(group)]
+        targets = self._in_whole_blocks(plan, self._stopping.targets(complete))
+        return {at: stop for at, stop in targets.items() if stop > schedule.states[at].stop}
+
+    def _in_whole_blocks(self, plan: Plan, targets: dict[int, int]) -> dict[int, int]:
+        """A checkpoint within a block would otherwise have it made twice."""
+        if not (block := self.design.block):
+            return targets
+        return {at: min(n + -n % block, plan.caps[at]) for at, n in targets.items()}
 
 
 def _count_failed(database: Database, schedule: Schedule) -> Counter[int]:

@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Mapping
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,9 +12,9 @@ from sstudy.errors import StoreError
 from sstudy.execution.executor import Executor
 from sstudy.execution.messages import Report, Task
 from sstudy.execution.progress import Progress
-from sstudy.execution.schedule import BATCH_SECONDS, ConfigurationState, Schedule
+from sstudy.execution.schedule import BATCH_SECONDS, ConfigurationState, Pick, Schedule
 from sstudy.execution.signals import StopRequest, stopping_on_signals
-from sstudy.store.claims import ClaimRequest, exchange, read_ledgers
+from sstudy.store.claims import ClaimRequest, Member, exchange, read_ledgers
 from sstudy.store.ledger import Ledger
 from sstudy.store.outcomes import hopeless, save_finished
 from sstudy.store.records import TaskResult
@@ -27,8 +28,8 @@ _SURVEY_SECONDS = 10
 _KILLS_BEFORE_CRASH = 4
 _FAILURES_IN_A_ROW_BEFORE_STOPPING = 1000
 
-PlannedBatch = tuple[float, list[tuple[ConfigurationState, int]]]
-"""A batch that is yet to be claimed: its lane, and a count for each configuration."""
+PlannedBatch = tuple[float, list[Pick]]
+"""A batch that is yet to be claimed: its lane, and what to claim."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +121,12 @@ class Runner:
         if not self._n_batches and not (may_claim and schedule.unfinished):
             return False
         if may_claim:
-            self._executor.provide({at: n + schedule.mine[at] for at, n in schedule.free.items()})
+            self._executor.provide(
+                {
+                    at: math.ceil((n + schedule.mine[at]) / schedule.block)
+                    for at, n in schedule.free.items()
+                }
+            )
         is_hungry = may_claim and any(self._vacancies(lane) > 0 for lane in schedule.free)
         self._absorb(self._executor.collect(0 if is_hungry else _TICK_SECONDS))
         return True
@@ -145,8 +151,12 @@ class Runner:
             self._returned += report.returned
             self._run.note_versions(report.versions)
             if killed := report.killed:
-                # From now on it runs alone, so that the next kill can be laid to it.
-                self._schedule.states[killed.configuration].seconds = BATCH_SECONDS
+                # From now on it runs alone, so that the next kill shows which replication it is.
+                state = self._schedule.states[killed.configuration]
+                state.seconds, state.family = (
+                    BATCH_SECONDS,
+                    state.family if killed.failures else None,
+                )
                 self._kills[killed.configuration, killed.start] += bool(killed.failures)
                 if self._kills[killed.configuration, killed.start] >= _KILLS_BEFORE_CRASH:
                     report.finished.append(killed)
@@ -157,13 +167,13 @@ class Runner:
             self._finished += report.finished
 
     def _exchange(self, planned: list[PlannedBatch]) -> None:
-        amounts: Counter[ConfigurationState] = Counter()
-        for _, picked in planned:
-            for state, count in picked:
-                amounts[state] += count
-        requests = {
-            w.id: ClaimRequest(n, w.start, w.stop, w.fingerprint) for w, n in amounts.items()
-        }
+        requests = [
+            ClaimRequest(
+                count, [Member(one.id, one.start, one.stop, one.fingerprint) for one in members]
+            )
+            for _, picked in planned
+            for members, count in picked
+        ]
         returned = [task[:3] for task in self._returned]
         outcome = exchange(
             self._run, self._finished, returned, requests, self._takeable, self._job.save
@@ -178,24 +188,31 @@ class Runner:
         self._give_up(failing)
 
     def _hand_out(
-        self, planned: list[PlannedBatch], granted: Mapping[int, list[tuple[int, int]]]
+        self, planned: list[PlannedBatch], granted: list[list[tuple[int, int, int]]]
     ) -> None:
-        claimed = {configuration: deque(ranges) for configuration, ranges in granted.items()}
+        grants = iter(granted)
         for lane, picked in planned:
-            batch = []
-            for state, count in picked:
-                ranges = claimed.get(state.id)
-                while count and ranges:
-                    start, stop = ranges.popleft()
-                    if stop - start > count:
-                        ranges.appendleft((start + count, stop))
-                        stop = start + count
-                    batch.append(self._job.task(state, start, stop))
-                    count -= stop - start
-                self._has_stale_view |= count > 0
+            batch: list[Task] = []
+            for _, count in picked:
+                ranges = next(grants)
+                is_short = sum([stop - start for _, start, stop in ranges]) < count
+                self._has_stale_view |= is_short and (not ranges or self._schedule.block == 1)
+                batch += self._tasks(ranges)
             if batch:
                 self._n_batches += 1
                 self._executor.submit(lane, batch)
+
+    def _tasks(self, ranges: list[tuple[int, int, int]]) -> Iterator[Task]:
+        """Cut the ranges where any of them ends, and join the tasks that then have the same one."""
+        cuts = sorted({end for _, *ends in ranges for end in ends})
+        pieces: dict[int, list[int]] = {}
+        for configuration, start, stop in ranges:
+            for at in range(bisect_left(cuts, start), bisect_left(cuts, stop)):
+                pieces.setdefault(at, []).append(configuration)
+        for at, configurations in sorted(pieces.items()):
+            for turn, configuration in enumerate(configurations):
+                task = self._job.task(self._schedule.states[configuration], cuts[at], cuts[at + 1])
+                yield task._replace(joins=True) if turn else task
 
     def _see(self, ledgers: Mapping[int, Ledger]) -> None:
         schedule = self._schedule
@@ -215,10 +232,10 @@ class Runner:
 
     def _give_up(self, failing: Iterable[int]) -> None:
         states = [self._schedule.states[at] for at in failing if at in self._schedule.unfinished]
-        tries = self._job.give_up_after
+        tries = self._job.give_up_after * self._schedule.block
         given_up = hopeless(self._run.database, {state.id: state.start for state in states}, tries)
         # It may have worked once, and now something that it needs is gone.
-        in_a_row = max(tries, _FAILURES_IN_A_ROW_BEFORE_STOPPING)
+        in_a_row = max(tries, _FAILURES_IN_A_ROW_BEFORE_STOPPING * self._schedule.block)
         given_up |= {state.id for state in states if state.failures_in_a_row >= in_a_row}
         if given_up:
             self._schedule.abandon(given_up)

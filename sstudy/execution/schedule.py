@@ -1,8 +1,9 @@
 """Which replications to claim next: of random unfinished configurations, a second's worth."""
 
+import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass
 
 from sstudy.store.ledger import Ledger
@@ -10,10 +11,10 @@ from sstudy.store.records import TaskResult
 
 BATCH_SECONDS = 1.0
 _SHORTEST_BATCH_SECONDS = 0.02
-_MOST_REPLICATIONS_PER_BATCH = 25_000
+_MOST_CALLS_PER_BATCH = 25_000
 _MOST_TASKS_PER_BATCH = 1_000
 # Storing a large result takes longer than making it.
-_STORED_BYTES_PER_SECOND = 20e6
+_STORED_BYTES_PER_SECOND = 30e6
 
 
 @dataclass(slots=True, eq=False)
@@ -32,12 +33,19 @@ class ConfigurationState:
     free: int = 0
     mine: int = 0
     seconds: float | None = None
-    """What one replication costs."""
+    """What one call costs."""
     failures_in_a_row: int = 0
+    family: "list[ConfigurationState] | None" = None
+    """The configurations, this one among them, that share steps and so are claimed together."""
+
+
+Pick = tuple[list[ConfigurationState], int]
+"""Configurations, and how many replications to claim of each."""
 
 
 class Schedule:
-    def __init__(self, states: Iterable[ConfigurationState]) -> None:
+    def __init__(self, states: Iterable[ConfigurationState], block: int = 1) -> None:
+        self.block = block
         self.states = {state.id: state for state in states}
         self.unfinished: set[int] = set()
         self.abandoned: set[int] = set()
@@ -83,38 +91,55 @@ class Schedule:
 
     def learn(self, done: TaskResult) -> None:
         state = self.states[done.configuration]
-        state.failures_in_a_row = (
-            0 if done.results else state.failures_in_a_row + len(done.failures)
-        )
+        state.failures_in_a_row = 0 if done.blocks else state.failures_in_a_row + len(done.failures)
         if done.seconds:
-            storing = len(done.results[-1][2]) / _STORED_BYTES_PER_SECOND if done.results else 0
-            state.seconds = max(done.seconds / (done.stop - done.start), storing)
+            storing = done.n_bytes / _STORED_BYTES_PER_SECOND
+            n_calls = math.ceil(done.stop / self.block) - done.start // self.block
+            state.seconds = max(done.seconds, storing) / n_calls
             typical = self._typical_seconds.get(state.lane, state.seconds)
             # The geometric mean forgets a first replication that paid for imports.
             self._typical_seconds[state.lane] = (typical * state.seconds) ** 0.5
+
+    def join_families(self, keys: Mapping[int, str]) -> None:
+        """Take each configuration's key, in an order that keeps close those that share most."""
+        families: dict[tuple[str, float], list[ConfigurationState]] = {}
+        for configuration, key in keys.items():
+            state = self.states[configuration]
+            if len(families.setdefault((key, state.lane), [])) == _MOST_TASKS_PER_BATCH:
+                families[key, state.lane] = []
+            state.family = families[key, state.lane]
+            state.family.append(state)
 
     def is_quick(self, lane: float) -> bool:
         """Say whether claiming ahead pays. Long replications are left for whoever is free first."""
         return self._typical_seconds.get(lane, BATCH_SECONDS) < BATCH_SECONDS / 4
 
-    def pick(self, lane: float, n_workers: int) -> list[tuple[ConfigurationState, int]]:
+    def pick(self, lane: float, n_workers: int) -> list[Pick]:
         """Return configurations and counts for one batch, and count them as no longer free."""
         typical = self._typical_seconds.get(lane, BATCH_SECONDS)
         seconds = BATCH_SECONDS
         if n_workers > 1:
             # Towards the end batches shrink, so that the workers finish together.
-            share = self.free[lane] * typical / (2 * n_workers)
+            share = self.free[lane] / self.block * typical / (2 * n_workers)
             seconds = min(seconds, max(share, _SHORTEST_BATCH_SECONDS))
-        picked: list[tuple[ConfigurationState, int]] = []
-        room = _MOST_REPLICATIONS_PER_BATCH
-        while len(picked) < _MOST_TASKS_PER_BATCH and (state := self._draw(lane)):
-            cost = state.seconds or typical
-            count = min(state.free, room, max(int(seconds / cost), not picked))
-            if count <= 0:
+        picked: list[Pick] = []
+        room, n_tasks = _MOST_CALLS_PER_BATCH, 0
+        while n_tasks < _MOST_TASKS_PER_BATCH and (state := self._draw(lane)):
+            members = (
+                [one for one in state.family if one.free and one.family]
+                if state.family
+                else [state]
+            )
+            cost = sum([one.seconds or typical for one in members])
+            n_free = math.ceil(max([one.free for one in members]) / self.block)
+            n_calls = min(n_free, room // len(members), max(int(seconds / cost), not picked))
+            if n_calls <= 0:
                 break
-            picked.append((state, count))
-            self._set_free(state, state.free - count)
-            seconds, room = seconds - count * cost, room - count
+            picked.append((members, n_calls * self.block))
+            for one in members:
+                self._set_free(one, max(one.free - n_calls * self.block, 0))
+            seconds, room = seconds - n_calls * cost, room - n_calls * len(members)
+            n_tasks += len(members)
         return picked
 
     def _draw(self, lane: float) -> ConfigurationState | None:

@@ -52,7 +52,7 @@ class Workers:
 
     def supply(self, start: str, is_isolated: bool = False) -> Supply:
         source = self._new if start == "new" else (not start and self.copy) or self._loaded
-        return Supply(source, self._new, self.study.setup.threads, is_isolated)
+        return Supply(source, self._new, self.study.setup, is_isolated)
 
     def cluster(self, start: str = "", is_isolated: bool = False) -> Cluster:
         """Raise StudyError if the study has to be sent to workers, and cannot."""

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from inspect import signature
 from types import FunctionType
 from typing import Any
 
-from sstudy.definition.design import Design, innermost
+from sstudy.definition.design import Design
 from sstudy.definition.grid import Configuration, Level
+from sstudy.definition.steps import innermost
 from sstudy.errors import StudyError
 from sstudy.fingerprint.names import names_in_expressions
 from sstudy.fingerprint.origins import package_of
@@ -35,13 +37,17 @@ class Code:
 
 def code_of(design: Design, *, first_release: bool = False) -> Code:
     """Fingerprint the code as it is now; a notebook may have redefined a helper."""
-    depends_on = design.options.depends_on
-    if not isinstance(depends_on, list | tuple):
-        depends_on = [depends_on]
-    fingerprinter = Fingerprinter(design.function, list(depends_on), first_release=first_release)
+    depends_on, of_factors = design.options.depends_on, None
+    if _takes_only_factors(depends_on, design) and not first_release:
+        of_factors, depends_on = design.grid.bind(depends_on, "depends_on"), []
+    fingerprinter = Fingerprinter(
+        design.function, design.steps.functions, _as_list(depends_on), first_release=first_release
+    )
     shared = fingerprinter.shared_parts()
     shared |= {RULES_PART: "2", "the seed": str(design.seed)}
     shared |= {"the paired factors": repr(design.paired)}
+    shared |= {"the size of a block": str(design.block)} if design.block else {}
+    shared |= {f"set-up {name}": "" for name, step in design.steps.steps.items() if step.is_setup}
     shared |= {"'s ".join(key): repr(value) for key, value in changed_settings().items()}
     of_level = {
         at: fingerprinter.level_parts(describe_level(level), level.value)
@@ -49,16 +55,31 @@ def code_of(design: Design, *, first_release: bool = False) -> Code:
         if level.is_object or _is_expression(level.value)
     }
     shared |= strictness(lambda module: package_of(module) not in _SHELLS)
-    of_objects: dict[Configuration, str] = {}
+    known: dict[tuple[Configuration, str], str] = {}
     code = Code([], {}, fingerprinter)
     for configuration in design.grid.configurations:
         objects = tuple([at for at in configuration if at in of_level])
-        if objects not in of_objects:
+        items = (
+            [one for one in _as_list(of_factors(configuration)) if one is not None]
+            if of_factors
+            else []
+        )
+        if (key := (objects, repr(items))) not in known:
             parts = shared | {k: v for at in objects for k, v in of_level[at].items()}
-            of_objects[objects] = fingerprint_of(parts)
-            code.parts[of_objects[objects]] = parts
-        code.fingerprints.append(of_objects[objects])
+            parts |= fingerprinter.dependency_parts(items)
+            known[key] = fingerprint_of(parts)
+            code.parts[known[key]] = parts
+        code.fingerprints.append(known[key])
     return code
+
+
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _takes_only_factors(given: Any, design: Design) -> bool:
+    names = signature(given).parameters.keys() if isinstance(given, FunctionType) else set()
+    return bool(names) and names <= set(design.grid.factors)
 
 
 def describe_level(level: Level) -> str:

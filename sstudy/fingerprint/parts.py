@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from sstudy.definition.design import innermost
+from sstudy.definition.steps import innermost
 from sstudy.errors import StudyError
 from sstudy.fingerprint.origins import Origins, built_here, imports_in, locate, package_of
 from sstudy.fingerprint.syntax import digest_of, module_digest, parse, source_of
@@ -37,11 +37,13 @@ class Fingerprinter:
     def __init__(
         self,
         function: Callable[..., Any],
+        steps: Mapping[str, Callable[..., Any]],
         depends_on: Iterable[Any] = (),
         *,
         first_release: bool = False,
     ) -> None:
         self._function = function
+        self._steps = steps
         self._data = [item for item in depends_on if not isinstance(item, ModuleType)]
         self.followed = [package_of(m.__name__) for m in depends_on if isinstance(m, ModuleType)]
         root = innermost(function)
@@ -66,12 +68,20 @@ class Fingerprinter:
         if isinstance(self._function, FunctionType):
             # Only so that a change is reported under the variable's name too.
             roots |= {f"variable {name}": v for name, v in closure_of(self._function).items()}
-        parts = self._parts_of(roots)
+        parts = self._parts_of(roots | {f"step {name}": step for name, step in self._steps.items()})
         self._shared = self.uses()
-        for position, item in enumerate(self._data, 1):
-            name = f" (file {item.name})" if isinstance(item, Path) else ""
-            roots = {f"dependency {position}{name}": self._with_files_read(item)}
-            parts |= self._parts_of(roots, is_level=True)
+        return parts | self.dependency_parts(self._data)
+
+    def dependency_parts(self, items: Iterable[Any], owner: str = "") -> Parts:
+        parts: Parts = {}
+        for position, item in enumerate(items, 1):
+            is_file = isinstance(item, Path) or (
+                _names_file(item) and not self._rules.are_first_release
+            )
+            name = f"{owner}dependency {position}" + (
+                f" (file {Path(item).name})" if is_file else ""
+            )
+            parts |= self._parts_of({name: self._with_files_read(item)}, is_level=True)
         return parts
 
     def level_parts(self, description: str, value: Any) -> Parts:
@@ -114,6 +124,7 @@ class Fingerprinter:
         digests: dict[str, set[str]] = {}
         waiting = [(text, Name("", text, value, self.home_file)) for text, value in roots.items()]
         used: list[Uses] = []
+        marked: Parts = {}
         while waiting:
             description, name = waiting.pop()
             found = self._digest(name, description, is_level=is_level and description in roots)
@@ -121,6 +132,7 @@ class Fingerprinter:
                 digests[description].add(found.digest)
                 self.reached[description] = name
                 used.append(found.uses)
+                marked |= self.dependency_parts(found.uses.dependencies, f"{description}'s ")
                 waiting += [(self.describe(name), name) for name in found.uses.names]
             if not waiting:
                 options = self._options_read([*self._shared, *used])
@@ -129,7 +141,9 @@ class Fingerprinter:
         for package in _packages_in(used):
             if not self.origins.is_own(package) and (code := self._built_here(package)):
                 parts[f"package {package}"] = digest_of(code)
-        return parts | self._imported_parts({name for uses in used for name in uses.imports})
+        return (
+            parts | marked | self._imported_parts({name for uses in used for name in uses.imports})
+        )
 
     def _options_read(self, used: list[Uses]) -> Iterator[tuple[str, Name]]:
         """Of a parsed command line, only the options that the code names can matter."""
@@ -164,9 +178,10 @@ class Fingerprinter:
             return {key: self._with_files_read(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._with_files_read(item) for item in value]
-        if isinstance(value, Path) or (isinstance(value, str) and os.path.isfile(value)):
-            self.files[Path(value)] = digest = _file_digest(Path(value))
-            return digest
+        if isinstance(value, Path) or _names_file(value):
+            if Path(value) not in self.files:
+                self.files[Path(value)] = _file_digest(Path(value))
+            return self.files[Path(value)]
         return value
 
     def describe(self, name: Name) -> str:
@@ -255,6 +270,10 @@ def _settings_in(module: str) -> Iterator[Name]:
     for name, value in members.items():
         if not name.startswith("_") and is_plain(value):
             yield Name(module, name, value, members.get("__file__"))
+
+
+def _names_file(value: Any) -> bool:
+    return isinstance(value, str) and os.path.isfile(value)
 
 
 def _file_digest(path: Path) -> str:

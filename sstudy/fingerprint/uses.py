@@ -50,6 +50,8 @@ class Uses:
         self.variables: set[str] = set()
         """Texts that its code may look up in the environment."""
         self.command_lines: list[argparse.Namespace] = []
+        self.dependencies: list[Any] = []
+        """What `depends_on` has marked its functions with."""
         self.iterator = ""
         self.has_sets = False
         self.has_connection = False

@@ -11,7 +11,7 @@ import logging
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import PurePath
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from sstudy.definition.dependencies import ATTRIBUTE, Dependencies
 from sstudy.definition.seeds import is_generator, refuse_outside_generator
 from sstudy.fingerprint.arrays import array_digest
 from sstudy.fingerprint.origins import Origins, package_of
@@ -93,8 +94,16 @@ class ValueDigest:
             return "generator"
         if type(value).__module__ in ("builtins", "itertools") and isinstance(value, Iterator):
             self.uses.iterator = type(value).__name__
+        if type(value) is Dependencies:
+            self.uses.dependencies += value.items
+            return "dependencies"
         if isinstance(value, logging.Logger):
             return "logger"
+        if (
+            callable(value)
+            and type(marked := _own_attributes(value).get(ATTRIBUTE)) is Dependencies
+        ):
+            self._visit(marked)
         if _is_importable(value):
             if not self._origins.is_own(value.__module__):
                 self.uses.packages.add(package_of(value.__module__))
@@ -273,6 +282,10 @@ def _constructor_defaults(cls: type) -> list[Any]:
             parameters = cls.__signature__.parameters.values()  # type: ignore[attr-defined]
             return [(parameter.name, parameter.default) for parameter in parameters]
     return []
+
+
+def _own_attributes(value: Any) -> Mapping[str, Any]:
+    return getattr(value, "__dict__", None) or {}
 
 
 def _is_connection(value: Any) -> bool:

@@ -5,10 +5,12 @@ Each run returns a `Results`, so this module imports the analyses only when they
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
+from sstudy.errors import StudyError
 from sstudy.results import overview
+from sstudy.results.messages import listing
 from sstudy.results.tables.table import Table
 
 if TYPE_CHECKING:
@@ -22,11 +24,11 @@ if TYPE_CHECKING:
     from sstudy.results.measures.pairs import Reference
     from sstudy.results.plots import Figure
     from sstudy.results.plots.ecdf import Band
-    from sstudy.study_data import StudyData
+    from sstudy.study_data import Source, StudyData
 
 
 class Results:
-    """The results of one study, read once, on first use.
+    """The results of one study, as they were when this object was made.
 
     A summary is a DataFrame with the factors, `estimate`, its Monte Carlo standard error `mcse`,
     an interval `ci_low` to `ci_high`, and the counts `n_planned`, `n_done`, `n_failed` and `n_nan`.
@@ -36,35 +38,50 @@ class Results:
     options of `sstudy.results.plots.Layout`. They return a Matplotlib figure.
     """
 
-    def __init__(self, read: Callable[[], StudyData]) -> None:
-        self._read = read
-        self._data: StudyData | None = None
+    def __init__(self, open_source: Callable[[], Source]) -> None:
+        self._open = open_source
+        self._opened: Source | None = None
 
     @property
-    def data(self) -> StudyData:
-        if self._data is None:
-            self._data = self._read()
-            overview.warn_of_mixed_versions(self._data)
-            overview.warn_of_identical_replications(self._data)
-        return self._data
+    def source(self) -> Source:
+        if self._opened is None:
+            self._opened = self._open()
+            overview.warn_of_mixed_versions(self._opened.outline)
+            overview.warn_of_identical_replications(self._opened)
+        return self._opened
 
     @property
     def name(self) -> str:
-        return self.data.name
+        return self.source.outline.name
 
     @property
     def factors(self) -> list[str]:
-        return list(self.data.configurations.columns)
+        return list(self.source.outline.configurations.columns)
 
     @property
     def outputs(self) -> list[str]:
-        return list(self.data.outputs.columns)
+        return list(self.source.outputs)
 
     def __repr__(self) -> str:
-        return overview.describe(self.data)
+        return overview.describe(self.source)
 
     def __reduce__(self) -> tuple[Callable[[StudyData], Results], tuple[StudyData]]:
-        return _holding, (self.data,)
+        return _holding, (self.source.read(details=True),)
+
+    def _read(self, *names: object) -> StudyData:
+        from sstudy.results.sources import read_named
+
+        return read_named(self.source, names)
+
+    def _summarise(
+        self,
+        names: Collection[object],
+        summary: Callable[[StudyData], pd.DataFrame],
+        reference: Reference | None = None,
+    ) -> pd.DataFrame:
+        from sstudy.results.sources import summarise
+
+        return summarise(self.source, names, summary, reference)
 
     @staticmethod
     def from_frame(
@@ -97,42 +114,42 @@ class Results:
     def filter(self, /, **levels: Any) -> Results:
         """Keep some configurations: `filter(n=100, test=["KS", "MW"], b=lambda b: b > 0)`."""
         from sstudy.results.levels import matching
-        from sstudy.results.tidy import subset
 
-        return _holding(subset(self.data, matching(self.data.configurations, levels)))
+        return _of(self.source.subset(matching(self.source.outline.configurations, levels)))
 
     def frame(self, details: bool = False) -> pd.DataFrame:
         """Return a row per finished replication: factors, `replication` and outputs.
 
-        `details` adds `elapsed_seconds` and `ran_on`, which differ from run to run.
+        `details` adds `elapsed_seconds`, each step's seconds and `ran_on`, which
+        differ from run to run.
         """
         from sstudy.results.tidy import frame
 
-        return frame(self.data, details)
+        return frame(self.source.read(details=details), details)
 
     def progress(self) -> pd.DataFrame:
         """Return each configuration's `n_planned`, `n_done` and `n_failed`."""
         from sstudy.results.tidy import progress
 
-        return progress(self.data)
+        return progress(self.source)
 
     def failures(self) -> pd.DataFrame:
         """Return a row per failed replication, with its kind, message and traceback."""
         from sstudy.results.tidy import with_factors
 
-        return with_factors(self.data, self.data.failures)
+        return with_factors(self.source.outline, self.source.outline.failures)
 
     def warnings(self) -> pd.DataFrame:
         """Return a row per replication and warning that it gave, with how often."""
         from sstudy.results.tidy import with_factors
 
-        return with_factors(self.data, self.data.warnings)
+        return with_factors(self.source.outline, self.source.outline.warnings)
 
     def export(self, path: PathLike, *, details: bool = False) -> Path:
         """Write `frame(details)` as .csv or .parquet. If that fails, an older file is kept."""
         from sstudy.results.export import export
 
-        return export(self.frame(details), path)
+        return export(self.source, path, details)
 
     def summary(self, outputs: Factors = None, *, confidence: float = 0.95) -> pd.DataFrame:
         """Return the mean of each output named, or of each numeric one, in each configuration.
@@ -142,7 +159,13 @@ class Results:
         from sstudy.results.levels import as_names
         from sstudy.results.measures.summaries import summary
 
-        return summary(self.data, as_names(outputs), confidence)
+        names = as_names(outputs) or self.source.numeric_outputs()
+        if not names and self.source.n_done.any():
+            raise StudyError(
+                f"No output holds single numbers; the outputs are {listing(self.outputs)}. "
+                "Results.frame() has the values themselves."
+            )
+        return self._summarise(names, lambda data: summary(data, names, confidence))
 
     def rejection_rate(
         self, output: str, alpha: float = 0.05, *, confidence: float = 0.95
@@ -154,7 +177,9 @@ class Results:
         """
         from sstudy.results.measures.summaries import rejection_rate
 
-        return rejection_rate(self.data, output, alpha, confidence)
+        return self._summarise(
+            [output], lambda data: rejection_rate(data, output, alpha, confidence)
+        )
 
     def performance(
         self,
@@ -191,13 +216,16 @@ class Results:
         from sstudy.results.measures.estimator import Estimator
         from sstudy.results.measures.performance import performance
 
-        return performance(
-            Estimator(self.data, estimate, truth, se=se, ci=ci, df=df, confidence=confidence),
-            reference=reference,
-            null_value=null_value,
-            measures=as_names(measures),
-            confidence=confidence,
-        )
+        def measure(data: StudyData) -> pd.DataFrame:
+            return performance(
+                Estimator(data, estimate, truth, se=se, ci=ci, df=df, confidence=confidence),
+                reference=reference,
+                null_value=null_value,
+                measures=as_names(measures),
+                confidence=confidence,
+            )
+
+        return self._summarise([estimate, truth, se, df, *as_names(ci)], measure, reference)
 
     def differences(
         self,
@@ -214,7 +242,11 @@ class Results:
         """
         from sstudy.results.measures.differences import differences
 
-        return differences(self.data, output, reference, alpha, confidence)
+        return self._summarise(
+            [output],
+            lambda data: differences(data, output, reference, alpha, confidence),
+            reference,
+        )
 
     def size_adjusted_power(
         self, output: str, null: Reference, *, alpha: float = 0.05, confidence: float = 0.95
@@ -226,7 +258,9 @@ class Results:
         """
         from sstudy.results.measures.adjusted_power import size_adjusted_power
 
-        return size_adjusted_power(self.data, output, null, alpha, confidence)
+        return self._summarise(
+            [output], lambda data: size_adjusted_power(data, output, null, alpha, confidence), null
+        )
 
     def calibration(
         self, output: str, *, alpha: float = 0.05, confidence: float = 0.95
@@ -238,7 +272,7 @@ class Results:
         """
         from sstudy.results.measures.calibration import calibration
 
-        return calibration(self.data, output, alpha, confidence)
+        return self._summarise([output], lambda data: calibration(data, output, alpha, confidence))
 
     def report(self, path: PathLike, *, pvalues: Factors = None, alpha: float = 0.05) -> Path:
         """Write one HTML file: design, progress, failures, summaries, plots, versions and seed.
@@ -247,7 +281,7 @@ class Results:
         """
         from sstudy.results.report.sections import report
 
-        return report(self.data, path, pvalues, alpha)
+        return report(self.source, path, pvalues, alpha)
 
     def table(
         self,
@@ -310,7 +344,7 @@ class Results:
         from sstudy.results.measures.summaries import pvalue_sample
         from sstudy.results.plots.ecdf import plot_ecdf
 
-        sample = pvalue_sample(self.data, output)
+        sample = pvalue_sample(self._read(output), output)
         return plot_ecdf(sample, band=band, confidence=confidence, up_to=up_to, **layout)
 
     def plot_zip(
@@ -329,7 +363,13 @@ class Results:
         from sstudy.results.plots.zip import plot_zip
 
         estimator = Estimator(
-            self.data, estimate, truth, se=se, ci=ci, df=df, confidence=confidence
+            self._read(estimate, truth, se, df, *(ci or ())),
+            estimate,
+            truth,
+            se=se,
+            ci=ci,
+            df=df,
+            confidence=confidence,
         )
         return plot_zip(estimator, confidence, **layout)
 
@@ -354,6 +394,12 @@ class Results:
 
 
 def _holding(data: StudyData) -> Results:
-    results = Results(lambda: data)
-    results._data = data
+    from sstudy.results.sources import InMemory
+
+    return _of(InMemory(data))
+
+
+def _of(source: Source) -> Results:
+    results = Results(lambda: source)
+    results._opened = source
     return results

@@ -33,7 +33,7 @@ def warn(message: str, category: type[Warning]) -> None:
     """Warn at the caller's own line, however deep in this package the cause was found."""
     level = 1
     for frame, _ in traceback.walk_stack(sys._getframe()):
-        if not frame.f_globals.get("__name__", "").startswith("sstudy.results"):
+        if not frame.f_globals.get("__name__", "").startswith(("sstudy.results", "contextlib")):
             break
         level += 1
     warnings.warn(message, category, stacklevel=level)

@@ -8,9 +8,10 @@ import numpy as np
 
 from sstudy.errors import SstudyWarning
 from sstudy.results.messages import listing, warn
-from sstudy.study_data import StudyData
+from sstudy.study_data import Source, StudyData
 
 _REPEATS_BEFORE_WARNING = 9
+_CONFIGURATIONS_COMPARED, _REPLICATIONS_COMPARED = 20, 100
 
 
 def versions(data: StudyData) -> dict[str, list[str]]:
@@ -38,8 +39,10 @@ def warn_of_mixed_versions(data: StudyData) -> None:
         warn(message, SstudyWarning)
 
 
-def warn_of_identical_replications(data: StudyData) -> None:
+def warn_of_identical_replications(source: Source) -> None:
     """A function that seeds itself with a constant would show Monte Carlo errors of zero."""
+    head = source.subset((source.n_done > 1).cumsum() <= _CONFIGURATIONS_COMPARED)
+    data = head.read(source.numeric_outputs(), most=_REPLICATIONS_COMPARED)
     configuration = data.finished["configuration"].to_numpy()
     repeats = np.flatnonzero(configuration[1:] == configuration[:-1])
     outputs = data.outputs.select_dtypes("number").drop(columns=[*data.volatile], errors="ignore")
@@ -60,19 +63,19 @@ def _looks_drawn(values: np.ndarray) -> bool:
     return any(float(Fraction(value).limit_denominator(10**5)) != value for value in finite)
 
 
-def progress(data: StudyData) -> str:
+def progress(source: Source) -> str:
     return (
-        f"{len(data.finished):,} of {data.n_planned.sum():,} replications done, "
-        f"{len(data.failures):,} failed"
+        f"{source.n_done.sum():,} of {source.outline.n_planned.sum():,} replications done, "
+        f"{len(source.outline.failures):,} failed"
     )
 
 
-def describe(data: StudyData) -> str:
-    n_configurations = len(data.configurations)
+def describe(source: Source) -> str:
+    grid = source.outline.configurations
     return (
-        f"<Results of {data.name!r}: {n_configurations:,} "
-        f"configuration{'' if n_configurations == 1 else 's'}, {progress(data)}\n"
-        f" factors: {listing(data.configurations.columns)}\n"
-        f" outputs: {listing(data.outputs.columns)}\n"
+        f"<Results of {source.outline.name!r}: {len(grid):,} "
+        f"configuration{'' if len(grid) == 1 else 's'}, {progress(source)}\n"
+        f" factors: {listing(grid.columns)}\n"
+        f" outputs: {listing(source.outputs)}\n"
         " see .frame(), .summary(), .rejection_rate(), .failures(), .report()>"
     )

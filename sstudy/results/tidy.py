@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
-from sstudy.columns import DETAIL_COLUMNS
-from sstudy.study_data import StudyData
+from sstudy.store.values import Frame, Named, as_returned
+from sstudy.study_data import Source, StudyData
 
 
 def owners(rows: pd.DataFrame) -> np.ndarray:
@@ -29,34 +27,30 @@ def count(data: StudyData, rows: pd.DataFrame) -> np.ndarray:
     return np.bincount(owners(rows), minlength=len(data.configurations))
 
 
-def progress(data: StudyData) -> pd.DataFrame:
-    return data.configurations.assign(
-        n_planned=data.n_planned,
-        n_done=count(data, data.finished),
-        n_failed=count(data, data.failures),
+def progress(source: Source) -> pd.DataFrame:
+    outline = source.outline
+    return outline.configurations.assign(
+        n_planned=outline.n_planned, n_done=source.n_done, n_failed=count(outline, outline.failures)
     )
 
 
-def frame(data: StudyData, details: bool) -> pd.DataFrame:
+def frame(data: StudyData, details: bool, *, as_stored: bool = False) -> pd.DataFrame:
+    """With `as_stored`, a Series, a dict or a DataFrame stays a Named or a Frame."""
     identity = with_factors(data, data.finished[["configuration", "replication"]])
-    extra = [data.finished[list(DETAIL_COLUMNS)]] if details else []
-    return side_by_side(identity, data.outputs, *extra)
+    extra = [data.finished.drop(columns=["configuration", "replication"])] if details else []
+    outputs = data.outputs
+    if not as_stored:
+        nested = {name: column for name, column in outputs.items() if column.dtype == object}
+        outputs = outputs.copy(deep=False)
+        for name, column in nested.items():
+            outputs[name] = _as_returned(column)
+    return side_by_side(identity, outputs, *extra)
 
 
-def subset(data: StudyData, keep: np.ndarray) -> StudyData:
-    """Keep the marked configurations, and number them again."""
-    renumbered = np.cumsum(keep) - 1
-
-    def kept(rows: pd.DataFrame) -> pd.DataFrame:
-        rows = rows[keep[owners(rows)]]
-        return rows.assign(configuration=renumbered[owners(rows)]).reset_index(drop=True)
-
-    return replace(
-        data,
-        configurations=data.configurations[keep].reset_index(drop=True),
-        n_planned=data.n_planned[keep],
-        finished=kept(data.finished),
-        outputs=data.outputs.iloc[keep[owners(data.finished)]].reset_index(drop=True),
-        failures=kept(data.failures),
-        warnings=kept(data.warnings),
+def _as_returned(column: pd.Series) -> pd.Series:
+    values = column.tolist()
+    if not {Named, Frame, list} & set(map(type, values)):
+        return column
+    return pd.Series(
+        np.fromiter(map(as_returned, values), object, len(values)), column.index, object
     )

@@ -37,7 +37,7 @@ class Address:
     file: Path | None = None
 
 
-def parse_address(location: Location) -> Address:
+def parse_address(location: Location, *, create: bool = False) -> Address:
     """Read a path or URL; None means `SSTUDY_DB`, or else ./sstudy.db."""
     if location is None:
         location = os.environ.get("SSTUDY_DB") or DEFAULT_FILE
@@ -46,16 +46,16 @@ def parse_address(location: Location) -> Address:
     text = os.fspath(location)
     scheme, is_url, rest = text.strip().partition("://")
     if not is_url:
-        return _file_address(text)
+        return _file_address(text, create)
     scheme = scheme.lower().partition("+")[0]
     if scheme == "sqlite":
-        return _file_address(unquote(rest.removeprefix("/")))
+        return _file_address(unquote(rest.removeprefix("/")), create)
     if scheme not in _DEFAULT_PORTS:
         raise StoreError(f"The store's URL has an unknown scheme. The form is {_URL_FORM}.")
     return _server_address(scheme, rest)
 
 
-def _file_address(text: str) -> Address:
+def _file_address(text: str, create: bool) -> Address:
     if re.search(r"password\s*=|:[^/]*@|^(postgres\w*|mysql|mariadb|cockroachdb|crdb):", text):
         raise StoreError(
             f"The store's address is neither a path nor a URL. The form is {_URL_FORM}."
@@ -64,7 +64,15 @@ def _file_address(text: str) -> Address:
         raise StoreError("A store must be a file or a server, so that it outlives the run.")
     file = Path(text).expanduser().absolute()
     # The short timeout hands waiting to our own retries, which Ctrl-C can end.
-    return Address(str(file), peewee.SqliteDatabase(str(file), timeout=0.25), file)
+    # Results keep their connection, and read through it from any thread.
+    options: dict[str, Any] = {
+        "timeout": 0.25,
+        "uri": True,
+        "thread_safe": False,
+        "check_same_thread": False,
+    }
+    uri = f"{file.as_uri()}?mode={'rwc' if create else 'rw'}"
+    return Address(str(file), peewee.SqliteDatabase(uri, **options), file)
 
 
 def _server_address(scheme: str, rest: str) -> Address:

@@ -9,20 +9,27 @@ from typing import NamedTuple
 from sstudy.store.configurations import current_fingerprints
 from sstudy.store.database import Database
 from sstudy.store.ledger import END, FREE, Entry, Ledger, ledger_without
-from sstudy.store.outcomes import FAILURE_COLUMNS, count_settled, settled_numbers
+from sstudy.store.outcomes import count_settled, settled_ranges
 from sstudy.store.records import TaskResult
 from sstudy.store.runs import Run
 
 _CONFIGURATIONS_PER_REPAIR = 2000
 
 
-class ClaimRequest(NamedTuple):
-    """A runner asks for `amount` replications from `start` to `stop`, if the code is still its."""
+class Member(NamedTuple):
+    """A configuration's replications from `start` to `stop`, if the code is still the runner's."""
 
-    amount: int
+    configuration: int
     start: int
     stop: int
     fingerprint: str
+
+
+class ClaimRequest(NamedTuple):
+    """The same `amount` replications of each member, as far as each still needs them."""
+
+    amount: int
+    members: list[Member]
 
 
 @dataclass
@@ -30,23 +37,23 @@ class Exchange:
     """What came of one transaction."""
 
     ledgers: dict[int, Ledger]
-    granted: dict[int, list[tuple[int, int]]] = field(default_factory=dict)
-    superseded: list[int] = field(default_factory=list)
+    granted: list[list[tuple[int, int, int]]] = field(default_factory=list)
+    """For each request, its (configuration, start, stop)."""
+    superseded: set[int] = field(default_factory=set)
 
 
 def exchange(
     run: Run,
     finished: Sequence[TaskResult],
     returned: Sequence[tuple[int, int, int]],
-    requests: Mapping[int, ClaimRequest],
+    requests: Sequence[ClaimRequest],
     takeable: Container[int],
     save: Callable[[Run, list[TaskResult]], None],
 ) -> Exchange:
     """In one transaction, commit `finished`, give back `returned` and claim `requests`."""
     database = run.database
-    touched = (
-        {done.configuration for done in finished} | {at for at, _, _ in returned} | set(requests)
-    )
+    asked = {member[0]: member.fingerprint for request in requests for member in request.members}
+    touched = {done.configuration for done in finished} | {at for at, _, _ in returned} | set(asked)
 
     def transact() -> Exchange:
         with locked_ledgers(database, touched) as ledgers:
@@ -58,17 +65,42 @@ def exchange(
             save(run, unsaved)
             for configuration, start, stop in returned:
                 ledgers[configuration].hand_over(start, stop, {run.id}, FREE)
-            fingerprints = current_fingerprints(database, requests)
-            for configuration, request in requests.items():
-                if fingerprints.get(configuration) != request.fingerprint:
-                    outcome.superseded.append(configuration)
-                    continue
-                outcome.granted[configuration] = ledgers[configuration].hand_over(
-                    request.start, request.stop, takeable, run.id, request.amount
+            current = current_fingerprints(database, asked)
+            outcome.superseded = {at for at in asked if current.get(at) != asked[at]}
+            for amount, members in requests:
+                valid = [member for member in members if member[0] not in outcome.superseded]
+                limit = _end_of_claim(amount, valid, ledgers, takeable) if len(valid) > 1 else END
+                outcome.granted.append(
+                    [
+                        (at, *granted)
+                        for at, start, stop, _ in valid
+                        for granted in ledgers[at].hand_over(
+                            start, min(stop, limit), takeable, run.id, amount
+                        )
+                    ]
                 )
         return outcome
 
     return run.step(transact)
+
+
+def _end_of_claim(
+    amount: int, members: list[Member], ledgers: Mapping[int, Ledger], takeable: Container[int]
+) -> int:
+    """Return the number below which the members together lack `amount` different replications."""
+    free = {
+        (max(low, start), min(high, stop))
+        for at, start, stop, _ in members
+        for low, high, run in ledgers[at].ranges
+        if run in takeable
+    }
+    reached = 0
+    for low, high in sorted(free):
+        low = max(low, reached)
+        if high - low >= amount:
+            return low + amount
+        amount, reached = amount - max(high - low, 0), max(reached, high)
+    return END
 
 
 def read_ledgers(database: Database, configurations: Collection[int]) -> dict[int, Ledger]:
@@ -121,7 +153,7 @@ def rebuild_ledgers(
         with locked_ledgers(database, configurations) as ledgers:
             first()
             wrong = _disagreeing(database, ledgers)
-            for configuration, settled in settled_numbers(database, wrong).items():
+            for configuration, settled in settled_ranges(database, wrong).items():
                 ledgers[configuration] = ledger_without(settled, ledgers[configuration].ranges)
         return ledgers
 
@@ -138,26 +170,21 @@ def retry_failures(database: Database, configurations: Iterable[int], kind: str 
     return sum(counts.values())
 
 
-def set_aside_run(database: Database, run: int, configurations: Collection[int], why: str) -> None:
-    """Put a run's replications back in the queue. Its results stay, as retried failures."""
+def set_aside_run(database: Database, run: int, configurations: Collection[int]) -> None:
+    """Put a run's replications back in the queue. Its rows stay, marked as void or as retried."""
     of_run = "run = ? AND configuration IN ({ids})"
+    its_own = f"{of_run} AND configuration = sstudy_warning.configuration"
 
     def set_aside() -> None:
-        for table in ("sstudy_result", "sstudy_failure"):
-            database.execute_each(
-                "DELETE FROM sstudy_warning WHERE configuration IN ({ids}) AND "
-                f"(configuration, replication) IN (SELECT configuration, replication FROM {table} "
-                f"WHERE {of_run})",
-                *(configurations, run),
-            )
-        marking = f"UPDATE sstudy_failure SET is_retried = 1 WHERE {of_run}"
-        database.execute_each(marking, configurations, run)
         database.execute_each(
-            f"INSERT INTO sstudy_failure ({FAILURE_COLUMNS}) SELECT configuration, replication, "
-            f"run, 0, 1, 'doubt', ?, outputs FROM sstudy_result WHERE {of_run}",
-            *(configurations, why, run),
+            "DELETE FROM sstudy_warning WHERE configuration IN ({ids}) AND (EXISTS (SELECT 1 FROM "
+            f"sstudy_block WHERE {its_own} AND range_start <= sstudy_warning.replication AND "
+            "range_stop > sstudy_warning.replication) OR EXISTS (SELECT 1 FROM sstudy_failure "
+            f"WHERE {its_own} AND replication = sstudy_warning.replication))",
+            *(configurations, run, run),
         )
-        database.execute_each(f"DELETE FROM sstudy_result WHERE {of_run}", configurations, run)
+        for marking in ("sstudy_failure SET is_retried = 1", "sstudy_block SET is_void = 1"):
+            database.execute_each(f"UPDATE {marking} WHERE {of_run}", configurations, run)
 
     rebuild_ledgers(database, configurations, set_aside)
 

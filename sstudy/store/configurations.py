@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from sstudy.definition.labels import describe, labels_of
 from sstudy.errors import CodeChangedError, StudyError
 from sstudy.store.database import Database
+from sstudy.store.outcomes import results_of
 from sstudy.store.texts import read_text, texts_under, write_text
 
 OnChange = Literal["refuse", "keep", "redo"]
@@ -177,7 +178,8 @@ class Registration:
 
     def _in_use(self, configurations: Collection[int]) -> set[int]:
         sql = (
-            "SELECT DISTINCT configuration FROM sstudy_result WHERE configuration IN ({ids}) "
+            f"SELECT DISTINCT configuration FROM {results_of(self._database).counted} "
+            "configuration IN ({ids}) "
             "UNION SELECT configuration FROM sstudy_range JOIN sstudy_run ON run = id "
             f"WHERE configuration IN ({{ids}}) AND lease_end > {self._database.dialect.now}"
         )

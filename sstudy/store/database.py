@@ -41,6 +41,8 @@ class Database:
 
     def __init__(self, address: Address) -> None:
         self.address = address
+        self.format = 2
+        """Of a store that is open for reading, it may be an earlier one."""
         self.wait_as_reader()
         self._peewee = address.database
         self._in_transaction = False
@@ -90,7 +92,7 @@ class Database:
         return sum(self.execute(sql.replace("{ids}", at), *parameters) for at in _id_lists(ids))
 
     def insert(self, table: str, columns: str, rows: Sequence[Row]) -> None:
-        """Insert the rows whose keys are not there yet. Long text goes in the last column."""
+        """Insert the rows whose keys are not there yet. Long values go in the last column."""
         skip = self.dialect.skip_duplicates.format(column=columns.partition(",")[0])
         one_row = f"({','.join('?' * (columns.count(',') + 1))})"
         for chunk in _insert_chunks(rows):
@@ -185,6 +187,8 @@ def _id_lists(ids: Iterable[int]) -> Iterator[str]:
 def _insert_chunks(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     for at in range(0, len(rows), _ROWS_PER_INSERT):
         chunk = rows[at : at + _ROWS_PER_INSERT]
-        longest = max([len(row[-1]) for row in chunk]) if isinstance(chunk[0][-1], str) else 0
+        longest = (
+            max([len(row[-1]) for row in chunk]) if isinstance(chunk[0][-1], str | bytes) else 0
+        )
         step = max(1, _CHARACTERS_PER_INSERT // max(longest, 1))
         yield from (chunk[start : start + step] for start in range(0, len(chunk), step))

@@ -12,6 +12,7 @@ class Dialect:
     """Seconds since 1970 by the database's clock."""
     begin: str = "BEGIN"
     long_text: str = "TEXT"
+    bytes: str = "BYTEA"
     table_options: str = ""
     skip_duplicates: str = "ON CONFLICT DO NOTHING"
     session: tuple[str, ...] = ()
@@ -22,6 +23,7 @@ class Dialect:
 SQLITE = Dialect(
     now="((julianday('now') - 2440587.5) * 86400.0)",
     begin="BEGIN IMMEDIATE",
+    bytes="BLOB",
     table_options="WITHOUT ROWID",
     session=("PRAGMA cache_size = -16000",),
 )
@@ -38,6 +40,7 @@ COCKROACHDB = Dialect(
 MYSQL = Dialect(
     now="UNIX_TIMESTAMP()",
     long_text="LONGTEXT",
+    bytes="LONGBLOB",
     table_options="ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
     # INSERT IGNORE would also hide truncation.
     skip_duplicates="ON DUPLICATE KEY UPDATE {column} = {column}",

@@ -7,6 +7,7 @@ from sstudy.store.database import Database
 from sstudy.store.outcomes import FAILURES, rows_below
 from sstudy.store.plans import Plan
 from sstudy.store.records import Failure
+from sstudy.store.stopping import targets_of
 
 
 @dataclass
@@ -25,7 +26,7 @@ class FailureGroup:
 def failure_groups(database: Database, plan: Plan) -> list[FailureGroup]:
     """Group failures by kind and message, the commonest first."""
     columns = ", ".join(Failure._fields)
-    rows = list(rows_below(database, columns, FAILURES, plan.targets(database)))
+    rows = list(rows_below(database, columns, FAILURES, targets_of(database, plan)))
     keys = keys_of(database, {row[0] for row in rows})
     groups: dict[tuple[str, str], FailureGroup] = {}
     for key, failure in sorted((keys[at], Failure(*rest)) for at, *rest in rows):

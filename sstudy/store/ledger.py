@@ -73,13 +73,13 @@ class Ledger:
         return moved
 
 
-def ledger_without(settled: Iterable[int], held: Iterable[Entry] = ()) -> Ledger:
-    """Return the ledger of everything but the sorted numbers `settled`, keeping who `held` what."""
+def ledger_without(settled: Iterable[tuple[int, int]], held: Iterable[Entry] = ()) -> Ledger:
+    """Return the ledger of everything but the sorted ranges `settled`, keeping who `held` what."""
     gaps, start = [], 0
-    for number in settled:
-        if number > start:
-            gaps.append((start, number, FREE))
-        start = number + 1
+    for low, high in settled:
+        if low > start:
+            gaps.append((start, low, FREE))
+        start = max(start, high)
     ledger = Ledger([*gaps, (start, END, FREE)])
     for low, high, run in held:
         ledger.hand_over(low, high, {FREE}, run)

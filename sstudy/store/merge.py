@@ -1,14 +1,14 @@
 """Copies studies from one store into another. The source is only read."""
 
 import dataclasses
-import json
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sstudy.definition.labels import describe, labels_of
 from sstudy.errors import StoreError
-from sstudy.store.claims import repair_ledgers
+from sstudy.store.claims import locked_ledgers, repair_ledgers
 from sstudy.store.configurations import (
     Stored,
     add_configurations,
@@ -21,20 +21,23 @@ from sstudy.store.configurations import (
     stored_configurations,
 )
 from sstudy.store.database import Database, Row
-from sstudy.store.ledger import END
+from sstudy.store.ledger import END, ledger_without
 from sstudy.store.notes import read_notes, write_notes
 from sstudy.store.outcomes import (
     FAILURE_COLUMNS,
+    FAILURES,
     WARNING_COLUMNS,
     WARNINGS,
-    insert_results,
-    result_pages,
+    read_blocks,
+    results_of,
     rows_below,
-    whole_outputs,
 )
 from sstudy.store.plans import Plan, plan_digests, read_plan, study_names, write_plan
+from sstudy.store.results import StoredBlock
 from sstudy.store.runs import RUN_COLUMNS
 from sstudy.store.texts import read_text, write_text
+
+_BYTES_PER_PAGE = 2**25
 
 
 @dataclass(frozen=True)
@@ -72,22 +75,24 @@ class _Merge:
 
     def check_results(self) -> None:
         """Refuse a replication that both stores hold with different outputs."""
-        shared = self._new_ids.keys() - self._unmatched()
-        for page in result_pages(self._source, "outputs", dict.fromkeys(shared, END)):
-            theirs = self._held(page, "outputs")
-            for at, replication, text in page:
-                other = theirs.get((self._new_ids[at], replication))
-                if other is None or other == text:
-                    continue
-                [mine], [other] = (
-                    whole_outputs(self._source, [text]),
-                    whole_outputs(self._destination, [other]),
-                )
-                if names := changed_parts(_comparable(mine), _comparable(other)) - self._volatile:
+        source = results_of(self._source)
+        shared = {at: self._new_ids[at] for at in self._new_ids.keys() - self._unmatched()}
+        held = results_of(self._destination).ranges(shared.values())
+        for found in source.scan({at: END for at, new in shared.items() if held[new]}):
+            at, (start, stop) = shared[found.configuration], _range_of(found)
+            if _lacking(start, stop, held[at]) == [(start, stop)]:
+                continue
+            mine = source.loaded(found.block)
+            for other in read_blocks(self._destination, at, start, stop):
+                same = mine.within(other.start, other.stop)
+                if differing := same.differences(other, ignored=self._volatile):
+                    replication = min(differing.values())
+                    names = [name for name, first in differing.items() if first == replication]
                     raise self._conflict(
-                        f"replication {replication} of {describe(labels_of(self._keys[at]))} has "
-                        f"different values for {listed(names)}. The stores may come from other "
-                        "hardware or library versions; outputs such as timings belong in `volatile`"
+                        f"replication {replication} of "
+                        f"{describe(labels_of(self._keys[found.configuration]))} has different "
+                        f"values for {listed(names)}. The stores may come from other hardware or "
+                        "library versions; outputs such as timings belong in `volatile`"
                     )
 
     def write(self) -> Merged:
@@ -104,13 +109,9 @@ class _Merge:
             if run not in ours or not ours[run].is_kept:
                 write_notes(destination, self._study, run, notes.to_json())
         everything = dict.fromkeys(self._new_ids, END)
-        added = total = 0
-        for page in result_pages(source, "run, seconds, device, outputs", everything):
-            held = self._held(page, "run")
-            fresh = [row for row in self._renumbered(page) if row[:2] not in held]
-            rows = [(*row[:-1], *whole_outputs(source, row[-1:])) for row in fresh]
-            destination.transaction(lambda rows=rows: insert_results(destination, rows))  # type: ignore[misc]
-            added, total = added + len(fresh), total + len(page)
+        repair_ledgers(destination, list(self._new_ids.values()))
+        added = sum(map(self._copy_blocks, _pages(results_of(source).scan(everything))))
+        total = results_of(source).count(everything).total()
         for table, source_table, columns in (
             ("sstudy_failure", "sstudy_failure WHERE", FAILURE_COLUMNS),
             ("sstudy_warning", WARNINGS, WARNING_COLUMNS),
@@ -153,16 +154,28 @@ class _Merge:
     def _renumbered(self, rows: Sequence[Row]) -> list[Row]:
         return [(self._new_ids[row[0]], *row[1:]) for row in rows]
 
-    def _held(self, page: Sequence[Row], column: str) -> dict[Row, str]:
-        """Return what the destination has in the stretch that a page of the source covers."""
-        numbers = [row[1] for row in page]
-        rows = self._destination.query_each(
-            f"SELECT configuration, replication, {column} FROM sstudy_result "
-            "WHERE configuration IN ({ids}) AND replication BETWEEN ? AND ?",
-            {self._new_ids[row[0]] for row in page},
-            *(min(numbers), max(numbers)),
-        )
-        return {(at, replication): value for at, replication, value in rows}
+    def _copy_blocks(self, page: list[StoredBlock]) -> int:
+        """Store the replications that the destination lacks; return how many those are."""
+        source, table = results_of(self._source), results_of(self._destination)
+        blocks = [
+            (self._new_ids[one.configuration], one.origin, source.loaded(one.block)) for one in page
+        ]
+
+        def copy() -> int:
+            # Under the ledgers' lock, so that a runner does not store the same ones meanwhile.
+            with locked_ledgers(self._destination, {at for at, _, _ in blocks}) as ledgers:
+                held = table.ranges(ledgers)
+                fresh = [
+                    (at, origin, block.within(*lacking))
+                    for at, origin, block in blocks
+                    for lacking in _lacking(block.start, block.stop, held[at])
+                ]
+                table.append(fresh)
+                for at, _, block in fresh:
+                    ledgers[at].finish(block.start, block.stop)
+            return sum(block.stop - block.start for _, _, block in fresh)
+
+        return self._destination.transaction(copy)
 
     def _copy_runs(self) -> None:
         """Copy the runs as ended ones. They follow ours if they are the newer."""
@@ -193,18 +206,19 @@ class _Merge:
 
     def _set_aside_overtaken_failures(self) -> None:
         """A replication counts once: as its result if either store has one, else as one failure."""
-        failures = self._destination.query_each(
-            "SELECT f.configuration, f.replication, f.run, f.step, r.run FROM sstudy_failure f "
-            "LEFT JOIN sstudy_result r "
-            "ON r.configuration = f.configuration AND r.replication = f.replication "
-            "WHERE f.is_retried = 0 AND f.configuration IN ({ids}) ORDER BY 1, 2, 3, 4",
-            self._new_ids.values(),
+        failures = list(
+            self._destination.query_each(
+                f"SELECT configuration, replication, run, step FROM {FAILURES} "
+                "configuration IN ({ids}) ORDER BY 1, 2, 3, 4",
+                self._new_ids.values(),
+            )
         )
+        held = results_of(self._destination).ranges({failure[0] for failure in failures})
         overtaken, previous = [], None
-        for *key, has_result in failures:
-            if has_result or key[:2] == previous:
-                overtaken.append(key)
-            previous = key[:2]
+        for at, number, *origin in failures:
+            if (at, number) == previous or not _lacking(number, number + 1, held[at]):
+                overtaken.append((at, number, *origin))
+            previous = at, number
         sql = (
             "UPDATE sstudy_failure SET is_retried = 1 "
             "WHERE configuration = ? AND replication = ? AND run = ? AND step = ?"
@@ -239,5 +253,22 @@ def _histories(database: Database, study: str) -> dict[str, list[Stored]]:
     return histories
 
 
-def _comparable(outputs: str) -> Mapping[str, str]:
-    return {name: repr(value) for name, value in json.loads(outputs).items()}
+def _range_of(found: StoredBlock) -> tuple[int, int]:
+    return found.block.start, found.block.stop
+
+
+def _lacking(start: int, stop: int, held: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Return the parts of a range that lie outside the sorted ranges `held`."""
+    near = held[max(bisect_left(held, (start,)) - 1, 0) : bisect_left(held, (stop,))]
+    return ledger_without(near).finish(start, stop)
+
+
+def _pages(blocks: Iterable[StoredBlock]) -> Iterator[list[StoredBlock]]:
+    page, size = [], 0
+    for found in blocks:
+        page.append(found)
+        size += found.n_bytes_apart + 100 * min(found.block.stop - found.block.start, 10_000) + 1000
+        if size > _BYTES_PER_PAGE:
+            yield page
+            page, size = [], 0
+    yield from [page] if page else []

@@ -1,24 +1,17 @@
 """What a run was asked for, kept so that its results can be read without the study's code."""
 
 import json
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 from sstudy.definition.precision import (
     Precision,
-    checkpoints,
-    is_precise,
     precision_from_json,
     precision_to_json,
 )
 from sstudy.errors import StoreError, suggestion
 from sstudy.store.database import Database
-from sstudy.store.outcomes import FAILURES, hopeless, result_pages, rows_below, whole_outputs
 from sstudy.store.texts import read_text, write_text
-from sstudy.store.values import decode_outputs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,23 +29,12 @@ class Plan:
     precision: Precision = field(default_factory=dict)
     groups: list[list[int]] = field(default_factory=list)
     """With `precision`, the configurations that share their random numbers and stop together."""
+    is_elementwise: bool = False
+    """Whether `precision` applies to arrays. sstudy 1.0.0 ran those to their cap."""
 
     @cached_property
     def caps(self) -> dict[int, int]:
         return dict(zip(self.configurations, self.replications, strict=True))
-
-    def targets(self, database: Database) -> dict[int, int]:
-        """Return how many replications each configuration needs, as far as is known now."""
-        return self.caps | self.targets_of(database, self.groups)
-
-    def targets_of(self, database: Database, groups: Iterable[list[int]]) -> dict[int, int]:
-        targets: dict[int, int] = {}
-        for group in groups:
-            given_up = hopeless(database, dict.fromkeys(group, 0), self.give_up_after)
-            caps = {at: self.caps[at] for at in group if at not in given_up}
-            checkpoint = _deciding_checkpoint(database, self.precision, caps)
-            targets |= {at: min(self.caps[at], checkpoint) for at in group}
-        return targets
 
 
 def write_plan(database: Database, plan: Plan) -> str:
@@ -96,29 +78,3 @@ def study_names(database: Database, only: str | None = None) -> list[str]:
     if only is not None and only not in names:
         raise StoreError(f"{shown} has no study {only!r}, only {names}.{suggestion(only, names)}")
     return names if only is None else [only]
-
-
-def _deciding_checkpoint(database: Database, precision: Precision, caps: Mapping[int, int]) -> int:
-    """Return the first checkpoint that a group has not reached, or at which it is precise."""
-    settled: dict[int, dict[int, Mapping[str, object]]] = defaultdict(dict)
-    for at, replication in rows_below(database, "replication", FAILURES, caps):
-        settled[at][replication] = {}
-    for page in result_pages(database, "outputs", caps):
-        outputs = decode_outputs(whole_outputs(database, (row[2] for row in page)))
-        for (at, replication, _), row in zip(page, outputs, strict=True):
-            settled[at][replication] = {name: row.get(name) for name in precision}
-
-    finite: dict[int, dict[str, list[float]]] = {at: defaultdict(list) for at in caps}
-    previous = 0
-    for checkpoint in checkpoints(precision):
-        for at, cap in caps.items():
-            for replication in range(previous, min(checkpoint, cap)):
-                if replication not in settled[at]:
-                    return checkpoint
-                for name, value in settled[at][replication].items():
-                    if isinstance(value, int | float) and math.isfinite(value):
-                        finite[at][name].append(value)
-        if all(cap <= checkpoint or is_precise(precision, finite[at]) for at, cap in caps.items()):
-            break
-        previous = checkpoint
-    return checkpoint

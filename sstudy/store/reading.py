@@ -1,178 +1,173 @@
-"""Reads a study's rows into memory, a page at a time."""
+"""Makes frames of a snapshot: of some of its configurations, and some of its outputs."""
 
+import copy
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from sstudy.columns import GENERATION
-from sstudy.definition.labels import labels_of
-from sstudy.store.configurations import keys_of, stored_configurations
 from sstudy.store.database import Database, Row
-from sstudy.store.ledger import END
 from sstudy.store.notes import read_notes
-from sstudy.store.outcomes import (
-    FAILURES,
-    RESULTS,
-    WARNINGS,
-    result_pages,
-    rows_below,
-    stored_outputs,
-    whole_outputs,
-)
-from sstudy.store.plans import Plan, plan_digests, read_plan
-from sstudy.store.values import decode_outputs
+from sstudy.store.outcomes import WARNINGS, rows_below
+from sstudy.store.records import ELAPSED
+from sstudy.store.rows import Ranges, StoredRows
+from sstudy.store.snapshot import Snapshot
+from sstudy.store.values import ABSENT, Column, as_list, kinds_of
 from sstudy.study_data import RunRecord, StudyData
 
-_ABSENT = object()
-_LARGEST_EXACT_INTEGER = 2**53
+_NUMBERS = {"int", "float", "large", "unsigned", "Absent"}
+_SCALARS = _NUMBERS | {"bool", "NoneType"}
+_ROWS_PER_PORTION, _BYTES_PER_PORTION = 2**20, 2**25
 
 
-def read_planned(database: Database, plan: Plan, keys: Sequence[str] | None = None) -> StudyData:
-    """Read a plan's configurations and counts. `keys` are needed where some are not stored."""
-    if keys is None:
-        stored = keys_of(database, plan.configurations)
-        keys = [stored[configuration] for configuration in plan.configurations]
-    return _read(database, plan, plan.targets(database), [*map(labels_of, keys)], plan.factors)
+class StoredStudy:
+    """A `Source` that reads from a store."""
 
+    def __init__(self, snapshot: Snapshot) -> None:
+        database, plan = snapshot.database, snapshot.plan
+        self._snapshot = snapshot
+        self._rows = rows = StoredRows(snapshot)
+        self._positions = np.arange(len(snapshot.targets))
+        self.outputs = rows.outputs
+        self.n_done = rows.counts
+        labels = snapshot.labels()
+        factors = dict.fromkeys([*plan.factors, *(factor for row in labels for factor in row)])
+        notes = [one for run, one in read_notes(database, plan.study).items() if run in rows.runs]
+        failures = self._frame(
+            snapshot.failures, {"failure_kind": "str", "failure_message": "str", "traceback": "str"}
+        )
+        self.outline = StudyData(
+            name=plan.study,
+            configurations=pd.DataFrame(
+                {factor: _levels([row.get(factor) for row in labels]) for factor in factors}
+            ),
+            n_planned=np.fromiter(snapshot.targets.values(), np.int64, len(snapshot.targets)),
+            finished=self._finished([], details=True),
+            outputs=pd.DataFrame(),
+            failures=failures,
+            warnings=self._warnings(failures),
+            paired=tuple(plan.paired),
+            volatile=tuple(plan.volatile),
+            unrepeatable=tuple(dict.fromkeys(name for one in notes for name in one.unrepeatable)),
+            seed=plan.seed,
+            runs=tuple(_run_records(database, rows.runs)),
+        )
+        database.close() if rows.is_in_memory else snapshot.release()
 
-def read_everything(database: Database, latest: Plan) -> StudyData:
-    """Read every configuration, generation and replication that the study ever had."""
-    stored = {found.id: found for found in stored_configurations(database, latest.study)}
-    targets: dict[int, int] = {}
-    for digest in plan_digests(database, latest.study):
-        for at, target in read_plan(database, digest).targets(database).items():
-            targets[at] = max(target, targets.get(at, 0))
-    for table in (RESULTS, FAILURES):
-        for at, last in rows_below(database, "MAX(replication)", table, dict.fromkeys(stored, END)):
-            targets[at] = max(last + 1, targets.get(at, 0))
-    labels = [labels_of(stored[at].key) for at in targets]
-    if len({stored[at].key for at in targets}) < len(targets):
-        for at, row in zip(targets, labels, strict=True):
-            row[GENERATION] = stored[at].generation
-    factors = dict.fromkeys([*latest.factors, *(factor for row in labels for factor in row)])
-    return _read(database, latest, targets, labels, list(factors))
+    def numeric_outputs(self) -> list[str]:
+        return [name for name in self.outputs if self._rows.kinds(name) <= _SCALARS]
 
+    def subset(self, keep: np.ndarray) -> Self:
+        some = copy.copy(self)
+        some._positions, some.n_done = self._positions[keep], self.n_done[keep]
+        some.outline = self.outline.subset(keep)
+        return some
 
-def _read(
-    database: Database,
-    plan: Plan,
-    targets: Mapping[int, int],
-    labels: Sequence[Mapping[str, Any]],
-    factors: Sequence[str],
-) -> StudyData:
-    ids = pd.Index(np.fromiter(targets, np.int64, len(targets)))
-    finished, outputs, runs = _read_results(database, targets, ids)
-    notes = [one for run, one in read_notes(database, plan.study).items() if run in runs]
+    def read(
+        self,
+        outputs: Collection[str] | None = None,
+        *,
+        details: bool = False,
+        most: int | None = None,
+    ) -> StudyData:
+        return self._read(self._ranges(most), outputs, details)
 
-    def frame(rows: Iterator[Row], columns: Mapping[str, str]) -> pd.DataFrame:
+    def portions(
+        self, outputs: Collection[str] | None = None, *, details: bool = False
+    ) -> Iterator[StudyData]:
+        for ranges in self._rows.split(self._ranges(), _ROWS_PER_PORTION, _BYTES_PER_PORTION):
+            yield self._read(ranges, outputs, details)
+
+    def _ranges(self, most: int | None = None) -> Ranges:
+        starts = (np.cumsum(self._rows.counts) - self._rows.counts)[self._positions]
+        stops = starts + (self.n_done if most is None else np.minimum(self.n_done, most))
+        is_apart = starts[1:] != stops[:-1]
+        firsts, lasts = starts[np.append(True, is_apart)], stops[np.append(is_apart, True)]
+        return list(zip(firsts.tolist(), lasts.tolist(), strict=True))
+
+    def _read(self, ranges: Ranges, outputs: Collection[str] | None, details: bool) -> StudyData:
+        rows = self._rows
+        try:
+            finished = self._finished(ranges, details)
+            columns = {
+                name: _series(rows.pieces(name, ranges), len(finished), rows.kinds(name))
+                for name in self.outputs
+                if outputs is None or name in outputs
+            }
+        finally:
+            self._snapshot.release()
+        values = pd.DataFrame(columns, index=finished.index, copy=False)
+        return replace(self.outline, finished=finished, outputs=values)
+
+    def _finished(self, ranges: Ranges, details: bool) -> pd.DataFrame:
+        position, replication, device = self._rows.identities(ranges)
+        if len(self._positions) < len(self._rows.counts):
+            position = np.searchsorted(self._positions, position)
+        columns: dict[str, Any] = {"configuration": position, "replication": replication}
+        for name in dict.fromkeys([ELAPSED, *self._rows.timings]) if details else ():
+            pieces = self._rows.pieces(name, ranges, is_timing=True)
+            columns[name] = _series(pieces, len(position), {"float"})
+        if details:
+            columns["ran_on"] = pd.Categorical.from_codes(device, self._rows.devices)
+        return pd.DataFrame(columns, copy=False)
+
+    def _warnings(self, failures: pd.DataFrame) -> pd.DataFrame:
+        """Leave out those of replications that were stored after the snapshot."""
+        snapshot, place = self._snapshot, ["configuration", "replication"]
+        rows = rows_below(
+            snapshot.database, "replication, message, times", WARNINGS, snapshot.targets
+        )
+        found = self._frame(rows, {"warning": "str", "n_warnings": "int64"})
+        failed = pd.MultiIndex.from_frame(found[place]).isin(
+            pd.MultiIndex.from_frame(failures[place])
+        )
+        is_known = failed | self._rows.has(*found[place].to_numpy().T)
+        return found[is_known].reset_index(drop=True)
+
+    def _frame(self, rows: Iterable[Row], columns: dict[str, str]) -> pd.DataFrame:
         dtypes = {"configuration": "int64", "replication": "int64", **columns}
         found = pd.DataFrame(list(rows), columns=list(dtypes)).astype(dtypes)
+        ids = pd.Index(np.fromiter(self._snapshot.targets, np.int64))
         found["configuration"] = ids.get_indexer(found["configuration"])
         return found.sort_values(["configuration", "replication"], ignore_index=True)
 
-    return StudyData(
-        name=plan.study,
-        configurations=pd.DataFrame(
-            {factor: _column([row.get(factor) for row in labels]) for factor in factors}
-        ),
-        n_planned=np.fromiter(targets.values(), np.int64, len(targets)),
-        finished=finished,
-        outputs=outputs,
-        failures=frame(
-            rows_below(database, "replication, kind, message, traceback", FAILURES, targets),
-            {"failure_kind": "str", "failure_message": "str", "traceback": "str"},
-        ),
-        warnings=frame(
-            rows_below(database, "replication, message, times", WARNINGS, targets),
-            {"warning": "str", "n_warnings": "int64"},
-        ),
-        paired=tuple(plan.paired),
-        volatile=tuple(plan.volatile),
-        unrepeatable=tuple(dict.fromkeys(name for one in notes for name in one.unrepeatable)),
-        seed=plan.seed,
-        runs=tuple(_run_records(database, runs)),
-    )
+
+def _levels(labels: list[Any]) -> pd.Series:
+    return _series([labels], len(labels), kinds_of(labels))
 
 
-def _read_results(
-    database: Database, targets: Mapping[int, int], ids: pd.Index
-) -> tuple[pd.DataFrame, pd.DataFrame, set[int]]:
-    pieces: list[list[np.ndarray]] = [[np.empty(0, kind)] for kind in ("i8", "i8", "f8", "i2")]
-    devices: dict[str, int] = {}
-    runs: set[int] = set()
-    outputs: dict[str, list[Any]] = {}
-    n_rows = 0
-    for page in result_pages(database, "seconds, device, run, outputs", targets):
-        *numbers, ran_on, page_runs, texts = ([row[at] for row in page] for at in range(6))
-        codes = {device: devices.setdefault(device, len(devices)) for device in set(ran_on)}
-        for column, values in zip(pieces, [*numbers, map(codes.get, ran_on)], strict=True):
-            column.append(np.fromiter(values, column[0].dtype, len(page)))
-        runs.update(page_runs)
-        rows = decode_outputs(whole_outputs(database, texts))
-        for name in set().union(*rows) - outputs.keys():
-            outputs[name] = [_ABSENT] * n_rows
-        for name, found in outputs.items():
-            found += [row.get(name, _ABSENT) for row in rows]
-        n_rows += len(page)
-
-    configuration, replication, seconds, device = map(np.concatenate, pieces)
-    position = ids.get_indexer(configuration)
-    order = np.lexsort((replication, position))
-    finished = pd.DataFrame(
-        {
-            "configuration": position[order],
-            "replication": replication[order],
-            "elapsed_seconds": seconds[order],
-            "ran_on": pd.Categorical.from_codes(device[order], list(devices)),
-        }
-    )
-    names = _in_order_returned(database, outputs, order, configuration, replication)
-    columns = {
-        name: _column(outputs.pop(name)).take(order).reset_index(drop=True) for name in names
-    }
-    return finished, pd.DataFrame(columns, index=finished.index), runs
-
-
-def _in_order_returned(
-    database: Database,
-    outputs: Mapping[str, list[Any]],
-    order: np.ndarray,
-    configuration: np.ndarray,
-    replication: np.ndarray,
-) -> list[str]:
-    """Order the outputs as the earliest rows do, whichever page the database sent first."""
-    firsts = {
-        next(rank for rank, at in enumerate(order) if values[at] is not _ABSENT)
-        for values in outputs.values()
-    }
-    names: list[str] = []
-    for at in order[sorted(firsts)]:
-        names += stored_outputs(database, int(configuration[at]), int(replication[at])) or {}
-    return list(dict.fromkeys(names))
-
-
-def _column(values: list[Any]) -> pd.Series:
+def _series(pieces: Iterable[Column], size: int, kinds: set[str]) -> pd.Series:
     """Use a numeric or string dtype only where it changes no value."""
-    kinds = set(map(type, values))
-    if object in kinds:
-        kinds.remove(object)
-        filler = np.nan if kinds <= {int, float} else None
-        values = [filler if value is _ABSENT else value for value in values]
-        kinds.add(type(filler))
-    if kinds == {int} and min(values) >= -(2**63) and max(values) < 2**63:
-        return pd.Series(np.array(values, np.int64))
-    if kinds in ({float}, {bool}):
-        return pd.Series(np.array(values))
-    if kinds == {int, float} and all(
-        abs(value) <= _LARGEST_EXACT_INTEGER for value in values if type(value) is int
-    ):
-        return pd.Series(np.array(values, np.float64))
-    objects = np.fromiter(values, object, len(values))
-    return pd.Series(objects, dtype="str" if kinds == {str} else object)
+    dtype: Any = object
+    if kinds <= {"int", "large"}:
+        dtype = np.int64
+    elif kinds <= {"int", "float", "Absent"}:
+        dtype = np.float64
+    elif kinds == {"bool"}:
+        dtype = np.bool_
+    filler = np.nan if kinds <= _NUMBERS else None
+    values, start = np.empty(size, dtype), 0
+    for piece in pieces:
+        if dtype is object:
+            piece = as_list(_writable(piece))
+        if isinstance(piece, list):
+            items = [filler if x is ABSENT else x for x in piece] if "Absent" in kinds else piece
+            piece = np.fromiter(items, dtype, len(piece))
+        assert isinstance(piece, np.ndarray)
+        values[start : start + len(piece)] = piece
+        start += len(piece)
+    return pd.Series(values, dtype="str" if kinds == {"str"} else values.dtype, copy=False)
+
+
+def _writable(column: Column) -> Column:
+    """Arrays are decoded in place, as views of bytes."""
+    if isinstance(column, list):
+        return [item.copy() if type(item) is np.ndarray else item for item in column]
+    return column.copy() if isinstance(column, np.ndarray) else column
 
 
 def _run_records(database: Database, runs: Collection[int]) -> Iterator[RunRecord]:

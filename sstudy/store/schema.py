@@ -4,8 +4,9 @@ from sstudy.errors import StoreError
 from sstudy.store.address import Address, Location, parse_address
 from sstudy.store.database import Database
 from sstudy.store.dialects import COCKROACHDB, MYSQL, POSTGRESQL, SQLITE
+from sstudy.store.migration import migrate, refuse_if_in_use
 
-FORMAT = 1
+FORMAT = 2
 
 # docs/architecture.md explains each column.
 _TABLES = {
@@ -28,10 +29,16 @@ _TABLES = {
         configuration BIGINT NOT NULL, range_start BIGINT NOT NULL, range_stop BIGINT NOT NULL,
         run BIGINT NOT NULL,
         PRIMARY KEY (configuration, range_start)""",
-    "sstudy_result": """
-        configuration BIGINT NOT NULL, replication BIGINT NOT NULL, run BIGINT NOT NULL,
-        seconds DOUBLE PRECISION NOT NULL, device VARCHAR(32) NOT NULL, outputs {text} NOT NULL,
-        PRIMARY KEY (configuration, replication)""",
+    "sstudy_block": """
+        id BIGINT NOT NULL, configuration BIGINT NOT NULL, range_start BIGINT NOT NULL,
+        range_stop BIGINT NOT NULL, run BIGINT NOT NULL, step BIGINT NOT NULL,
+        is_void SMALLINT NOT NULL, seconds DOUBLE PRECISION NOT NULL, device VARCHAR(32) NOT NULL,
+        content {bytes} NOT NULL,
+        PRIMARY KEY (configuration, range_start, id)""",
+    "sstudy_column": """
+        block BIGINT NOT NULL, number BIGINT NOT NULL, part BIGINT NOT NULL,
+        content {bytes} NOT NULL,
+        PRIMARY KEY (block, number, part)""",
     "sstudy_failure": """
         configuration BIGINT NOT NULL, replication BIGINT NOT NULL, run BIGINT NOT NULL,
         step BIGINT NOT NULL, is_retried SMALLINT NOT NULL, kind VARCHAR(32) NOT NULL,
@@ -52,21 +59,25 @@ _LIST_TABLES = {
 }
 
 
-def open_store(location: Location, *, create: bool = False) -> Database:
-    """Connect to a store of this format, or with `create` make one where there is nothing."""
-    address = parse_address(location)
+def open_store(location: Location, *, create: bool = False, write: bool = False) -> Database:
+    """Connect to a store. `write` upgrades an old one, and `create` makes a new one too."""
+    address = parse_address(location, create=create)
     _check_file(address, create)
     database = Database(address)
     try:
         database.configure_session(database.dialect.session)
-        require_schema(database, create=create, beside_other_tables=address.file is None)
+        require_schema(
+            database, create=create, write=write, beside_other_tables=address.file is None
+        )
     except BaseException:
         database.close()
         raise
     return database
 
 
-def require_schema(database: Database, *, create: bool, beside_other_tables: bool) -> None:
+def require_schema(
+    database: Database, *, create: bool, write: bool = False, beside_other_tables: bool
+) -> None:
     shown = database.address.shown
     tables = {name for (name,) in database.query(_LIST_TABLES[database.dialect])}
     if "sstudy_meta" not in tables and tables and not beside_other_tables:
@@ -74,15 +85,32 @@ def require_schema(database: Database, *, create: bool, beside_other_tables: boo
             f"{shown} is a database of another program, not an sstudy store; it was left as it is."
         )
     found = read_setting(database, "format") if "sstudy_meta" in tables else None
-    if found is None:
-        if not create:
-            raise StoreError(f"{shown} holds no study yet.")
-        _create_tables(database)
-    elif found != str(FORMAT):
+    if found is None and not create:
+        raise StoreError(f"{shown} holds no study yet.")
+    if found not in (None, "1", str(FORMAT)):
         raise StoreError(
             f"{shown} has store format {found}, from a newer sstudy; this one reads format "
             f"{FORMAT}. Upgrade sstudy. The store was left as it is."
         )
+    if found is None:
+        _create_tables(database)
+    elif (create or write) and "sstudy_result" in tables:
+        _upgrade(database, is_copied=found != "1")
+    elif found == "1":
+        database.format = 1
+
+
+def _upgrade(database: Database, *, is_copied: bool) -> None:
+    def copy() -> None:
+        _create_tables(database)
+        migrate(database)
+
+    if not is_copied:
+        if read_setting(database, "format") == "1":
+            refuse_if_in_use(database)
+        # Only SQLite takes changes to tables within a transaction.
+        database.transaction(copy) if database.dialect is SQLITE else copy()
+    database.execute("DROP TABLE IF EXISTS sstudy_result")
 
 
 def read_setting(database: Database, name: str) -> str | None:
@@ -101,10 +129,13 @@ def _create_tables(database: Database) -> None:
 
     def create() -> None:
         for table, columns in _TABLES.items():
-            columns = " ".join(columns.format(text=dialect.long_text).split())
-            database.execute(
-                f"CREATE TABLE IF NOT EXISTS {table} ({columns}) {dialect.table_options}"
-            )
+            # SQLite's tables without a row id waste room on long rows.
+            options = "" if dialect is SQLITE and "{bytes}" in columns else dialect.table_options
+            columns = " ".join(columns.format(text=dialect.long_text, bytes=dialect.bytes).split())
+            database.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns}) {options}")
+        if dialect is POSTGRESQL:
+            # Random digits do not compress, and trying takes longer than storing them.
+            database.execute("ALTER TABLE sstudy_column ALTER content SET STORAGE EXTERNAL")
         # Last, so that it marks a complete schema where DDL is not atomic.
         settle_setting(database, "format", str(FORMAT))
 

@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from sstudy.store.database import Database
-from sstudy.store.outcomes import FAILURES, RESULTS, WARNINGS, count_below, hopeless, rows_below
+from sstudy.store.outcomes import FAILURES, WARNINGS, count_below, hopeless, results_of, rows_below
 from sstudy.store.plans import Plan
 from sstudy.store.runs import live_runs
+from sstudy.store.stopping import targets_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +27,8 @@ class Status:
 
 
 def status_of(database: Database, plan: Plan) -> Status:
-    targets = plan.targets(database)
-    done = count_below(database, RESULTS, targets)
+    targets = targets_of(database, plan)
+    done = results_of(database).count(targets)
     failed = count_below(database, FAILURES, targets)
     unfinished = [at for at, target in targets.items() if done[at] + failed[at] < target]
     alive = live_runs(database, plan.study)[0]

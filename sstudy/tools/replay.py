@@ -3,7 +3,7 @@
 import os
 import pickle
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -19,10 +19,13 @@ from sstudy.execution.messages import Task
 from sstudy.execution.worker import forking
 from sstudy.execution.worker.in_process import in_this_process
 from sstudy.execution.worker.main import Link
+from sstudy.execution.worker.outputs import Encoder
 from sstudy.execution.worker.processes import CannotFork, Child
 from sstudy.execution.worker.replication import DEVICE_VARIABLE, Replicator, device_for
-from sstudy.execution.worker.study import study_for_workers
+from sstudy.execution.worker.study import Calls, study_for_workers
 from sstudy.fingerprint.code import code_of
+from sstudy.store.records import Block
+from sstudy.store.values import as_returned
 
 _DEADLOCK_SECONDS = 0.5
 
@@ -32,30 +35,48 @@ def replay(
 ) -> Any:
     """Return what the function returns, for the one configuration that `factors` picks out."""
     replication = whole_number(replication, "replication", least=0)
-    position = _find(design, factors)
+    factors, step = dict(factors), None
+    if factors.get("step") in list(design.steps.steps) or "step" not in design.grid.factors:
+        step = factors.pop("step", None)
+    if step is not None and step not in design.steps.steps:
+        raise StudyError(f"The study has no step {step!r}.{suggestion(step, design.steps.steps)}")
+    position = _find(design, factors, step)
     configuration = design.grid.configurations[position]
     device = device_for(design.gpus[position] and len(visible_gpus()))
-    task = Task(0, replication, replication + 1, configuration, design.stream(configuration), None)
+    stream, block = design.stream(configuration), design.block or 1
+    call = partial(
+        _call, Task(0, replication, replication + 1, configuration, stream, None, block), step
+    )
     if in_copy and device == "cpu" and not _is_debugging():
         with suppress(CannotFork, EOFError):
-            return _from_copy(Child.copy_of_this_process(partial(_in_copy, design, task)))
+            return _from_copy(Child.copy_of_this_process(partial(_in_copy, design, call)))
     study = study_for_workers(design, code_of(design).fingerprinter, check=False)
     with in_this_process(study, device) as replicator:
-        return replicator.prepare(task)(replication)
+        return call(replicator)
 
 
-def _in_copy(design: Design, task: Task, descriptors: list[int]) -> None:
+def _call(task: Task, step: str | None, replicator: Replicator) -> Any:
+    if step:
+        return replicator.step_value(step, task)
+    returned = replicator.prepare([task])[0](task.calls.start)
+    if not replicator.has_block:
+        return returned
+    block = Block(
+        task.calls.start, task.calls.start + task.block, Encoder(()).block(returned, task.block), {}
+    )
+    [row] = block.within(task.start, task.stop).rows()
+    return {name: as_returned(value) for name, value in row.items()}
+
+
+def _in_copy(design: Design, call: Callable[[Replicator], Any], descriptors: list[int]) -> None:
     """An exception or a breakpoint ends the copy with no answer."""
     link = Link(descriptors)
     sys.breakpointhook = lambda *_, **__: os._exit(0)
     forking.limit_threads(design.threads)
     forking.fork_in_pools()
     os.environ[DEVICE_VARIABLE] = "cpu"
-    levels = [(level.factor, level.value) for level in design.grid.levels]
     with seeding() as seeder:
-        outputs = Replicator(design.function, levels, design.injected, seeder).prepare(task)(
-            task.start
-        )
+        outputs = call(Replicator(Calls.of(design), seeder))
     forking.flush_output()
     link.connection.send_bytes(cloudpickle.dumps(outputs))
 
@@ -77,7 +98,7 @@ def _is_debugging() -> bool:
     return bool(sys.gettrace() or (monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID)))
 
 
-def _find(design: Design, factors: Mapping[str, Any]) -> int:
+def _find(design: Design, factors: Mapping[str, Any], step: str | None) -> int:
     grid = design.grid
     wanted = []
     for factor, value in factors.items():
@@ -103,7 +124,8 @@ def _find(design: Design, factors: Mapping[str, Any]) -> int:
     matches = [at for at in matches if len(grid.configurations[at]) == len(wanted)] or matches
     if not matches:
         raise StudyError(f"No configuration has {describe(factors)}.")
-    if len(matches) > 1:
+    others = set(grid.factors) - design.steps.steps[step].factors if step else set()
+    if len({design.key_without(others, grid.configurations[at]) for at in matches}) > 1:
         example = describe(grid.labels(grid.configurations[matches[0]]))
         raise StudyError(f"{len(matches):,} configurations match. Name one, such as {example}.")
     return matches[0]

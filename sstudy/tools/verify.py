@@ -19,9 +19,10 @@ from sstudy.execution.run import Launch
 from sstudy.execution.worker.processes import CannotFork
 from sstudy.store.database import Database
 from sstudy.store.notes import read_notes
-from sstudy.store.outcomes import RESULTS, count_below, nth_result, stored_outputs
-from sstudy.store.records import TaskResult
-from sstudy.store.values import decode_outputs
+from sstudy.store.outcomes import read_blocks, results_of
+from sstudy.store.records import Block, TaskResult
+from sstudy.store.stopping import targets_of
+from sstudy.store.values import as_matrix, as_plain
 
 _COLUMNS = ["replication", "output", "stored_value", "replayed_value", "largest_difference"]
 
@@ -31,12 +32,12 @@ def verify(launch: Launch, database: Database, sample: int) -> pd.DataFrame:
     # Changed code is let through: whether it still gives the stored results is the question.
     ids = registration_of(database, design, launch.code).look_up("keep")
     positions = {at: position for position, at in enumerate(ids)}
-    counts = count_below(database, RESULTS, plan_of(design, launch.code, ids).targets(database))
+    counts = results_of(database).count(targets_of(database, plan_of(design, launch.code, ids)))
     if not counts:
         raise StoreError(f"{database.address.shown} has no results of study {design.name!r}.")
-    lanes, tasks = launch.lanes(), {}
+    lanes, tasks, ranges = launch.lanes(), {}, results_of(database).ranges(counts)
     for at, rank in _draw(counts, whole_number(sample, "sample", most=10**6)):
-        replication = nth_result(database, at, rank)
+        replication = _nth(ranges[at], rank)
         task = launch.task(at, positions[at], replication, replication + 1)
         tasks[task] = lanes[positions[at]]
 
@@ -49,7 +50,7 @@ def verify(launch: Launch, database: Database, sample: int) -> pd.DataFrame:
             by_place = {task[:2]: task for task in tasks}
             found = {}
             for done in _run_all(launch, mode, tasks, progress):
-                stored = stored_outputs(database, done.configuration, done.start) or {}
+                [stored] = read_blocks(database, done.configuration, done.start, done.stop)
                 if differences := list(_differences(stored, done, design.volatile)):
                     found[by_place[done.configuration, done.start]] = differences
             return found
@@ -75,6 +76,14 @@ def _draw(counts: Counter[int], sample: int) -> list[tuple[int, int]]:
     drawn = random.Random().sample(range(counts.total()), min(sample, counts.total()))
     places = np.searchsorted(ends, drawn, side="right")
     return [(ids[at], int(ends[at] - 1 - row)) for at, row in zip(places, drawn, strict=True)]
+
+
+def _nth(ranges: list[tuple[int, int]], rank: int) -> int:
+    for start, stop in ranges:
+        if rank < stop - start:
+            break
+        rank -= stop - start
+    return start + rank
 
 
 def _run_all(
@@ -110,31 +119,15 @@ def _run_on(
 
 
 def _differences(
-    stored: Mapping[str, Any], done: TaskResult, volatile: tuple[str, ...]
+    stored: Block, done: TaskResult, volatile: tuple[str, ...]
 ) -> Iterator[tuple[str, Any, Any, float]]:
-    if not done.results:
+    if not done.blocks:
         yield "(all)", "a result", done.failures[0].message, np.nan
         return
-    [replayed] = decode_outputs([done.results[0][2]])
-    for name in {**stored, **replayed}:
-        old, new = stored.get(name, "(absent)"), replayed.get(name, "(absent)")
-        if name not in volatile and not _is_same(old, new):
-            yield name, old, new, _largest_difference(old, new)
-
-
-def _is_same(old: Any, new: Any) -> bool:
-    if type(old) is not type(new):
-        return False
-    if isinstance(old, list):
-        return len(old) == len(new) and all(map(_is_same, old, new))
-    if isinstance(old, np.ndarray | float):
-        return np.array_equal(old, new, equal_nan=np.asarray(old).dtype.kind == "f")
-    return old == new
-
-
-def _largest_difference(old: Any, new: Any) -> float:
-    try:
-        gaps = np.abs(np.asarray(old, float) - np.asarray(new, float))
-        return float(np.fmax.reduce(gaps, axis=None))
-    except (TypeError, ValueError):
-        return np.nan
+    [old], [new] = stored.rows(), done.blocks[0].rows()
+    for name in sorted(stored.differences(done.blocks[0], ignored=volatile)):
+        values = [row.get(name, "(absent)") for row in (old, new)]
+        matrix = as_matrix(values)[1]
+        largest = np.fmax.reduce(np.abs(matrix[0] - matrix[1]), initial=np.nan)
+        shown = [value if isinstance(value, np.ndarray) else as_plain(value) for value in values]
+        yield name, shown[0], shown[1], float(largest)

@@ -116,8 +116,7 @@ def test_a_counter_stops_the_run_and_its_rows_are_set_aside(project):
     )
     assert project.status()["done"] == project.status()["failed"] == 0
     with closing(sqlite3.connect(project.db)) as browser:
-        [(kind, kept)] = browser.execute("SELECT kind, traceback FROM sstudy_failure")
-    assert kind == "doubt" and kept.startswith('{"x":0.41702')
+        assert browser.execute("SELECT is_void FROM sstudy_block").fetchall() == [(1,)]
 
 
 def test_a_generator_that_a_library_seeds_itself_is_not_copied(project):
@@ -194,7 +193,7 @@ def test_an_output_that_does_not_repeat_is_named_once_and_marked(project, top, x
     output = project.sstudy(*RUN)
     assert output.count("not repeatable") == output.count("the output 'x' is not repeatable") == 1
     assert "to run" not in project.sstudy(*RUN) and len(stored(project)) == 60
-    assert sstudy.load(project.db).data.unrepeatable == ("x",)
+    assert sstudy.load(project.db).source.outline.unrepeatable == ("x",)
 
 
 def test_the_report_marks_it_and_volatile_silences_it(project):

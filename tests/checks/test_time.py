@@ -18,7 +18,7 @@ READING = {"x": "float(open('data.txt').read()) + rng.random()"}
 def as_if_slow(project):
     """Replications that took an hour are too slow to run again."""
     with closing(sqlite3.connect(project.db)) as browser, browser:
-        browser.execute("UPDATE sstudy_result SET seconds = 3600")
+        browser.execute("UPDATE sstudy_block SET seconds = 3600 * (range_stop - range_start)")
 
 
 EDITS = {
@@ -90,7 +90,7 @@ def test_a_slow_study_is_checked_once_the_run_can_afford_it(project, monkeypatch
     write_script(project, body="time.sleep(0.05)", x="np.get_printoptions()['precision']")
     project.sstudy(*RUN)
     with closing(sqlite3.connect(project.db)) as browser, browser:
-        browser.execute("UPDATE sstudy_result SET seconds = 0.6")
+        browser.execute("UPDATE sstudy_block SET seconds = 0.6 * (range_stop - range_start)")
     monkeypatch.setattr("sstudy.execution.checks.budget.SHARE", 5)
     study = load_file(project.folder / "study.py", monkeypatch).s.replace(replications=200)
     with (

@@ -156,7 +156,7 @@ def test_workers_get_the_variables_that_the_study_names_and_no_others(project, r
             return {"seen": f"{os.environ.get('SIGMA', 1)} {shift()} {secrets}"}
         """,
     )
-    assert 'seen="2 3 None" on a worker, but seen="2 3 t"' in project.sstudy(*run, expect=1)
+    assert "seen='2 3 None' on a worker, but seen='2 3 t'" in project.sstudy(*run, expect=1)
     project.sstudy(*run, "--no-check")
     assert project.frame()["seen"].tolist() == ["2 3 None"]
 

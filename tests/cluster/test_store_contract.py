@@ -39,6 +39,8 @@ def test_values_come_back_as_they_were_returned(store):
             "flag": True,
             TEXT: TEXT,
             "list": [1, [math.inf, None], '{"$float": "nan"}'],
+            "bytes": bytes(range(256)),
+            "dict": {"a": 1, TEXT: 0.5},
             "small": np.array([[1, 2], [3, 4]], np.uint8),
             "large": np.random.default_rng(0).normal(size=10 * 2**20 // 8),
         }

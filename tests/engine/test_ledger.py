@@ -27,4 +27,4 @@ def test_the_ledger_agrees_with_a_dict_of_holders(steps):
         assert [n for low, high in moved for n in range(low, high)] == expected
         assert holders_in(ledger) == holders
     settled = sorted(set(range(40)) - set(holders))
-    assert holders_in(ledger_without(settled, ledger.ranges)) == holders
+    assert holders_in(ledger_without([(n, n + 1) for n in settled], ledger.ranges)) == holders

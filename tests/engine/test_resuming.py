@@ -35,9 +35,11 @@ def test_deleted_rows_are_run_again(project):
     expected = write_random_study(project, 10)
     project.sstudy(*RUN)
     with closing(sqlite3.connect(project.db)) as browser, browser:
-        browser.execute("DELETE FROM sstudy_result WHERE replication IN (3, 9)")
+        last = "FROM sstudy_block WHERE range_stop = 10"
+        [(n_deleted,)] = browser.execute(f"SELECT SUM(range_stop - range_start) {last}")
+        browser.execute(f"DELETE {last}")
     project.sstudy(*RUN)
-    assert n_calls(project) == 60 + 12
+    assert n_calls(project) == 60 + n_deleted
     assert_identical(project.frame(), expected)
 
 

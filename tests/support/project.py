@@ -83,7 +83,7 @@ class Project:
 
     def n_stored(self):
         try:
-            return len(sstudy.load(self.db).data.finished)
+            return int(sstudy.load(self.db).source.n_done.sum())
         except sstudy.StoreError:
             return 0
 

@@ -7,16 +7,26 @@ from typing import Any
 from sstudy.execution.messages import Batch, Report, between, size_of
 from sstudy.execution.schedule import BATCH_SECONDS
 from sstudy.execution.worker.batch import LIMIT, BatchRunner
+from sstudy.execution.worker.outputs import Encoder
 from sstudy.execution.worker.replication import Replicator
+
+
+class _AsGiven(Encoder):
+    def __init__(self, encode: Callable[[Any], Any]) -> None:
+        super().__init__(())
+        self._encode = encode
+
+    def row(self, returned: Any) -> dict[str, Any]:
+        return self._encode(returned)
 
 
 class InlineExecutor:
     """Exceptions are not recorded: they end the run, and reach the caller."""
 
     def __init__(self, replicator: Replicator, encode: Callable[[Any], Any]) -> None:
-        self._cursor = [0, 0]
+        self._cursor = [0, 0, 0, 0]
         self._runner = BatchRunner(
-            replicator, encode, self._cursor, self._receive, give_up_after=1, recorded=()
+            replicator, _AsGiven(encode), self._cursor, self._receive, give_up_after=1, recorded=()
         )
         self._batch: Batch = ()
         self._reports: list[Report] = []

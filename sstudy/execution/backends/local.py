@@ -16,11 +16,11 @@ class LocalCluster:
 
     def __init__(self, supply: Supply, workers: int | None, *, needs_gpus: bool) -> None:
         self._supply = supply
-        self._workers = workers or max(1, allotted_cores() // supply.threads)
+        self._workers = workers or max(1, allotted_cores() // supply.setup.threads)
         self._needs_gpus = needs_gpus
 
     def nodes(self) -> list[Node]:
-        return [Node("local", self._workers * self._supply.threads, self._gpus)]
+        return [Node("local", self._workers * self._supply.setup.threads, self._gpus)]
 
     def worker(self, placement: Placement) -> WorkerProcess:
         visible = {"CUDA_VISIBLE_DEVICES": ",".join(placement.devices)} if placement.gpus else {}

@@ -26,7 +26,7 @@ from sstudy.execution.payload.study import Payload
 from sstudy.execution.worker.processes import Interpreters
 from sstudy.execution.worker.replication import device_for
 from sstudy.execution.worker.supervisor import Supply, WorkerProcess
-from sstudy.store.records import Failure, TaskResult
+from sstudy.store.records import TaskResult, failures_of
 
 _PLACEMENT_SECONDS = 60
 
@@ -143,10 +143,10 @@ class RayWorker:
 
     def _blame(self, lost: Batch) -> TaskResult:
         """Name the replication that ran out of memory, or if that is unknown, its configuration."""
-        done = TaskResult(lost[0].configuration, lost[0].start, lost[0].start + 1, self._device)
+        done = TaskResult(lost[0].configuration, *lost[0].with_calls(0, 1)[1:3], self._device)
         if size_of(lost) == 1:
             message = "During this replication, Ray ended the worker for lack of memory."
-            done.failures.append(Failure(done.start, "crash", message, ""))
+            done.failures = failures_of(done.start, done.stop, "crash", message, "")
         return done
 
 
@@ -170,7 +170,7 @@ class _Host:
             Interpreters(lambda: (self._payload, self._data), forks=forks)
             for forks in (cargo.forks, False)
         )
-        supply = Supply(self._source, new, cargo.payload.setup.threads, cargo.is_isolated)
+        supply = Supply(self._source, new, cargo.payload.setup, cargo.is_isolated)
         self._worker = WorkerProcess(supply, device, {})
         self._reports: Iterator[Report] | None = None
 

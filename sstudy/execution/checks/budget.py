@@ -14,7 +14,8 @@ _FREE_RANDOM_SECONDS, _RANDOM_SHARE = 0.05, 0.008
 class Budget:
     """Seconds are summed over all workers."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_free_spare: bool) -> None:
+        self._free_spare = _FREE_RANDOM_SECONDS * has_free_spare
         self._worked = self._spent = 0.0
         self._lock = threading.Lock()
 
@@ -26,7 +27,7 @@ class Budget:
         return max(_FREE_SECONDS, SHARE * self._worked) - self._spent
 
     def has_spare(self) -> bool:
-        return self._spent < _FREE_RANDOM_SECONDS + _RANDOM_SHARE * self._worked
+        return self._spent < self._free_spare + _RANDOM_SHARE * self._worked
 
     @contextmanager
     def spending(self, expected: float) -> Iterator[None]:

@@ -37,7 +37,8 @@ class Checker:
         self.inputs = Inputs(design, code)
         self.judge = Judge(design.grid, findings, has_sets=has_sets)
         self.coverage = Coverage(design.grid, workers.study.setup)
-        self.budget = Budget()
+        # A check makes the steps again, which a short study's user would see as work not shared.
+        self.budget = Budget(has_free_spare=not design.steps.steps)
         self.script = cache(partial(Script, workers))
         self.history: History | None = None
         self.stop_at = math.inf
@@ -119,7 +120,8 @@ class CheckedWorker:
         process.versions |= report.versions
         checker.budget.earn(sum([done.seconds for done in report.finished]))
         for done in report.finished:
-            task, size = tasks[done.configuration], done.stop - done.start
+            task = tasks[done.configuration]
+            size = len(task._replace(start=done.start, stop=done.stop).calls)
             process.first = process.first or row_of(task, done, done.start)
             process.levels |= checker.coverage.followed(task.levels)
             process.n_rows += size
@@ -151,7 +153,7 @@ class CheckedWorker:
                     self._check_in_place(row, made)
         is_isolated = checker.findings.mode.is_isolated
         used = [one for one in made if one.exposure.n_levels_run or is_isolated]
-        n_rows = sum([one.done.stop - one.done.start for one in used])
+        n_rows = sum([math.ceil((one.done.stop - one.done.start) / one.task.block) for one in used])
         reserve = checker.budget.left() / 2
         for _ in range(
             min(n_rows, _CHECKS_AFTER_A_CHANGE if has_changes else _CHECKS_PER_BATCH) - n_checks
@@ -190,7 +192,10 @@ class CheckedWorker:
                 and one.task.configuration == first.task.configuration
                 and one.exposure.n_levels_run
             ):
-                row, cost = first, one.done.seconds / (one.done.stop - one.done.start)
+                row, cost = (
+                    first,
+                    one.done.seconds / (one.done.stop - one.done.start) * one.task.block,
+                )
         if not self._may_check(2 * cost):
             return
         with checker.budget.spending(cost):

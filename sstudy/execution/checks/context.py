@@ -129,7 +129,7 @@ def _some_rows(made: list[Stretch]) -> list[Row]:
     """Take turns among the stretches, so that any prefix covers many configurations."""
     made = random.Random().sample(made, min(len(made), _MOST_ROWS))
     turns = range(_MOST_ROWS // len(made))
-    places = [(one, one.done.stop - 1 - turn) for turn in turns for one in made]
+    places = [(one, one.done.stop - 1 - turn * one.task.block) for turn in turns for one in made]
     rows = (one.row(replication) for one, replication in places if replication >= one.done.start)
     return [row for row in rows if row]
 

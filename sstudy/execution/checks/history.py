@@ -18,7 +18,8 @@ from sstudy.execution.messages import FRESH, Place, Report, Task
 from sstudy.store.configurations import listed
 from sstudy.store.database import Database
 from sstudy.store.notes import Notes, read_notes, write_notes
-from sstudy.store.outcomes import result_near, with_results_of
+from sstudy.store.outcomes import results_of
+from sstudy.store.records import Block
 from sstudy.store.runs import run_origins
 
 _MOST_ROWS, _MOST_BYTES, _MOST_PER_CONFIGURATION = 200, 2**25, 20
@@ -54,6 +55,7 @@ class History:
         self.is_confirmed = False
         self._lock = threading.Lock()
         self._database = database
+        self._results = results_of(database)
         self._study = study
         self._inputs = inputs
         self._origins = run_origins(database, study)
@@ -79,7 +81,7 @@ class History:
 
     def changed_files(self, configurations: Collection[int]) -> Stale | None:
         found = {
-            change.name: with_results_of(self._database, runs, configurations)
+            change.name: self._results.configurations_of(runs, configurations)
             for change, runs in self._changes.items()
             if change.is_certain
         }
@@ -95,7 +97,7 @@ class History:
             begun = [
                 at for at in stock.settled if change.level in (None, *stock.task(at, 0).levels)
             ]
-            if concerned := with_results_of(self._database, runs, begun):
+            if concerned := self._results.configurations_of(runs, begun):
                 names, together = suspects.setdefault(frozenset(runs), ([], set()))
                 names.append(change.name)
                 together |= concerned
@@ -118,7 +120,8 @@ class History:
         with self._lock:
             alike = [row for row in self.unchecked if self._ran_on(row, hardware)]
             rows = affordable(alike, _USUAL_SECONDS, budget.left())
-            self.unchecked = [row for row in self.unchecked if row not in rows]
+            taken = {row.task for row in rows}
+            self.unchecked = [row for row in self.unchecked if row.task not in taken]
         if not rows:
             return ""
         expected = sum(row.seconds for row in rows)
@@ -136,7 +139,10 @@ class History:
     ) -> str:
         """Return why the rows cannot be trusted, if so."""
         typical = sum(row.seconds for row in rows) / max(len(rows), 1)
-        longest = max(_LONGEST_SUSPICIOUS_ROW, SHARE * stock.n_left * typical)
+        longest = max(
+            _LONGEST_SUSPICIOUS_ROW,
+            SHARE * stock.n_left * typical / max([row.task.block for row in rows], default=1),
+        )
         rows = [row for row in rows if script(row.device).can_run(row.seconds)]
         rows = affordable(
             [r for r in rows if r.device == rows[0].device], _SUSPICIOUS_SECONDS, longest
@@ -180,14 +186,19 @@ class History:
         chance, rows, size = random.Random(), {}, 0
         chosen = chance.sample(list(among), min(len(among), _MOST_ROWS))
         deadline = time.monotonic() + _USUAL_SECONDS
+        loaded: dict[tuple[int, int], Block] = {}
         for at in islice(cycle(chosen), min(_MOST_ROWS, _MOST_PER_CONFIGURATION * len(chosen))):
-            if found := result_near(self._database, runs, at, chance.randrange(stock.settled[at])):
-                replication, run, seconds, device, outputs = found
-                self._run_of[at, replication] = run
-                rows[at, replication] = stored_row(
-                    stock.task(at, replication), outputs, seconds, device
+            if found := self._results.near(runs, at, chance.randrange(stock.settled[at])):
+                start, stop = found.block.start, found.block.stop
+                if (at, start) not in loaded:
+                    loaded[at, start] = self._results.loaded(found.block)
+                    size += found.n_bytes_apart
+                task, each = (
+                    stock.task(at, chance.randrange(start, stop)),
+                    found.seconds / (stop - start),
                 )
-                size += len(outputs)
+                row = stored_row(task, loaded[at, start], each, found.origin.device)
+                rows[row.task[:2]], self._run_of[row.task[:2]] = row, found.origin.run
             if size > _MOST_BYTES or (rows and time.monotonic() > deadline):
                 break
         return list(rows.values())

@@ -42,6 +42,8 @@ class Inputs:
             os.path.dirname(os.path.abspath(home)) if home else os.getcwd(), ""
         )
         self._digests: dict[str, list[str] | None] = {}
+        # Those in `depends_on` are in the fingerprint, of just the configurations that need them.
+        self._declared = {os.path.abspath(file) for file in code.fingerprinter.files}
         self._written: set[str] = set()
 
     def record_start(self, notes: Notes) -> None:
@@ -52,7 +54,7 @@ class Inputs:
         for text in texts:
             if "." in text and len(notes.named_files) < MOST_FILES and os.path.isfile(text):
                 name = self._portable(os.path.normpath(text))
-                if now := self._file_now(name):
+                if not self._is_declared(name) and (now := self._file_now(name)):
                     notes.named_files[name] = now
 
     def record(self, report: Report, findings: Findings) -> None:
@@ -75,7 +77,10 @@ class Inputs:
         for files, is_certain in ((notes.files, True), (notes.named_files, False)):
             for name, read in files.items():
                 # A file that is absent cannot be read by mistake.
-                if (self._file_now(name, read) or read)[0] != read[0]:
+                if (
+                    not self._is_declared(name)
+                    and (self._file_now(name, read) or read)[0] != read[0]
+                ):
                     yield Change(f"file {name.removeprefix(_BESIDE_STUDY)}", is_certain)
         for name in {*notes.values, *self._values}:
             before, now = notes.values.get(name), self._value_now(name)
@@ -105,6 +110,9 @@ class Inputs:
             )
         elif len(notes.files) < MOST_FILES:
             notes.files[name] = read
+
+    def _is_declared(self, name: str) -> bool:
+        return os.path.abspath(name.replace(_BESIDE_STUDY, self._folder, 1)) in self._declared
 
     def _portable(self, path: str) -> str:
         is_beside = path.startswith(self._folder)

@@ -1,6 +1,7 @@
 """Tells a true difference from an output that never repeats, and finds its likely cause."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -9,14 +10,13 @@ from sstudy.definition.grid import Grid
 from sstudy.definition.labels import describe
 from sstudy.errors import CheckError, StudyError, WorkerError
 from sstudy.execution.checks.findings import Findings, Restart
-from sstudy.execution.checks.rows import Row, alone, rows_of_repeat
+from sstudy.execution.checks.rows import Row, rows_of_repeat
 from sstudy.execution.messages import FRESH, SAME, Batch, Place, Report
 from sstudy.store.configurations import listed
 
 # A flag or a count from an unseeded generator often repeats by chance, and a clock within a second.
 _PROOF_SECONDS = 1.2
 _REPEATS_OF_MANY_DIGITS = 3
-_MANY_DIGITS = 15
 
 
 class Repeater(Protocol):
@@ -67,7 +67,7 @@ class Judge:
                 fresh = again if is_fresh else _again(reference, row, place=anew)
                 if fresh and (found := self.lasting(row, fresh, reference, ignored, anew)):
                     return Comparison(n_compared + 1, found)
-            n_compared += bool(row.outputs.keys() - {*ignored, *self._findings.exempt()})
+            n_compared += bool(row.outputs - {*ignored, *self._findings.exempt()})
         return Comparison(n_compared)
 
     def lasting(
@@ -81,7 +81,7 @@ class Judge:
         """Return the outputs in which fresh processes agree with each other, and not with `row`."""
         began, n_repeats = time.monotonic(), 0
         while outputs := row.differences(fresh) - {*ignored, *self._findings.exempt()}:
-            has_digits = any(_has_many_digits(fresh.outputs.get(name, b"")) for name in outputs)
+            has_digits = any(_has_many_digits(row.first_difference(fresh, n)[2]) for n in outputs)
             is_long_enough = n_repeats and time.monotonic() > began + _PROOF_SECONDS
             if is_long_enough or (has_digits and n_repeats >= _REPEATS_OF_MANY_DIGITS):
                 return Difference(row, fresh, outputs)
@@ -144,17 +144,19 @@ class Judge:
         raise Restart(why, mode._replace(is_isolated=True))
 
     def describe(self, found: Difference, of_row: str, of_reference: str) -> str:
-        name, task = min(found.outputs), found.row.task
+        replication, value, other = found.row.first_difference(found.reference, min(found.outputs))
         return (
-            f"replication {task.start} of {describe(self._grid.labels(task.levels))} gives "
-            f"{found.row.shown(name)} {of_row}, but {found.reference.shown(name)} {of_reference}"
+            f"replication {replication} of {describe(self._grid.labels(found.row.task.levels))} "
+            f"gives {value} {of_row}, but {other} {of_reference}"
         )
 
 
 def _again(
     reference: Repeater, row: Row, after: Sequence[int] = (), place: Place = FRESH
 ) -> Row | None:
-    batch = [*(alone(row.task, row.task.start + step) for step in after), row.task]
+    task = row.task
+    earlier = (task.calls.start + step * task.block for step in after)
+    batch = [*(task._replace(start=at, stop=at + 1) for at in earlier), task]
     rows = list(rows_of_repeat(batch, reference.repeat(batch, place, math.inf)))
     return rows[-1] if len(rows) == len(batch) else None
 
@@ -168,5 +170,5 @@ def _counts_calls(found: Difference, worker: Repeater) -> bool:
     return bool((found.outputs & moved & one.differences(both)) - one.differences(other))
 
 
-def _has_many_digits(value: bytes) -> bool:
-    return not value.startswith(b'"') and b"." in value and len(value) >= _MANY_DIGITS
+def _has_many_digits(shown: str) -> bool:
+    return bool(re.search(r"\d\.\d{12}", shown))

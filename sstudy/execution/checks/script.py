@@ -13,12 +13,12 @@ from sstudy.execution.backends.local import visible_gpus
 from sstudy.execution.messages import FRESH, Batch, Place, Report, size_of
 from sstudy.execution.worker.batch import LIMIT, BatchRunner
 from sstudy.execution.worker.in_process import in_this_process
+from sstudy.execution.worker.outputs import Encoder
 from sstudy.execution.worker.processes import CannotFork, TemplateLost
 from sstudy.execution.worker.replication import CHECK_VARIABLE
 from sstudy.execution.worker.supervisor import WorkerProcess
 from sstudy.execution.worker.versions import Versions, hardware
 from sstudy.execution.workers import Workers
-from sstudy.store.values import Encoder
 
 # Longer ones would keep the runner from renewing its lease.
 _LONGEST_IN_PROCESS = 10
@@ -51,14 +51,14 @@ class Script:
 
     def _repeat_here(self, batch: Batch, seconds: float) -> Report:
         study, merged = self._workers.study, Report()
-        cursor, deadline = [0, size_of(batch)], time.monotonic() + seconds
+        cursor, deadline = [0, size_of(batch), 0, 0], time.monotonic() + seconds
 
         def receive(report: Report) -> None:
             merged.extend(report)
             if time.monotonic() > deadline:
                 cursor[LIMIT] = 0
 
-        encode = Encoder(study.setup.factors, study.setup.required_outputs)
+        encode = Encoder(study.setup.taken_names, study.setup.required_outputs)
         with (
             warnings.catch_warnings(record=True),
             redirect_stdout(io.StringIO()),

@@ -9,7 +9,6 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-_SMALLEST_BYTES = 2**16
 _CHUNK_BYTES = 2**24
 
 
@@ -35,7 +34,8 @@ class Segment(NamedTuple):
 class Arrays:
     """Collects the buffers that a pickler leaves out."""
 
-    def __init__(self) -> None:
+    def __init__(self, smallest: int = 2**16) -> None:
+        self._smallest = smallest
         self.segments: list[Segment] = []
         self._buffers: list[memoryview] = []
         self._origins: dict[int, Origin] = {}
@@ -52,7 +52,7 @@ class Arrays:
     def take(self, buffer: pickle.PickleBuffer) -> bool:
         """Return True to leave a buffer in the pickle."""
         raw = buffer.raw()
-        if raw.nbytes < _SMALLEST_BYTES:
+        if raw.nbytes < self._smallest:
             return True
         end = sum(self.segments[-1][:2]) if self.segments else 0
         origin = self._origins.get(_address(np.frombuffer(raw, np.uint8)))

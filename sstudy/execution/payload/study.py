@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 import sstudy
-from sstudy.definition.design import innermost
 from sstudy.definition.script import MODULE_NAME, RunWhileLoading, loading
+from sstudy.definition.steps import innermost
 from sstudy.errors import StudyError, WorkerError
 from sstudy.execution.payload.arrays import Arrays, Segment, mapped
 from sstudy.execution.payload.environment import Environment
@@ -32,7 +32,7 @@ class Payload:
     search_path: list[str]
     environment: Environment
     code: bytes
-    """The function, the levels, the names of its file, the patches to libraries, and logging."""
+    """The functions and levels, the names of its file, the patches to libraries, and logging."""
     segments: list[Segment]
     expected: Expected
     home: tuple[str, str]
@@ -42,10 +42,12 @@ class Payload:
 
 
 def pack(study: LoadedStudy, fingerprinter: Fingerprinter) -> tuple[Payload, Arrays]:
-    filename = getattr(getattr(innermost(study.function), "__code__", None), "co_filename", "")
+    filename = getattr(
+        getattr(innermost(study.calls.function), "__code__", None), "co_filename", ""
+    )
     patches = patches_of(fingerprinter)
     arrays = Arrays()
-    contents = study.function, study.levels, _namespace(fingerprinter), patches, _logging()
+    contents = study.calls, _namespace(fingerprinter), patches, _logging()
     payload = Payload(
         release=_release(),
         setup=study.setup,
@@ -73,7 +75,7 @@ def unpack(payload: Payload, data: int) -> LoadedStudy:
     try:
         with loading():
             contents = pickle.loads(payload.code, buffers=mapped(payload.segments, data))
-            function, levels, namespace, patches, log = contents
+            calls, namespace, patches, log = contents
             for (module, name), value in patches.items():
                 setattr(import_module(module), name, value)
             different = differing_imports(payload.expected, payload.setup.own_packages)
@@ -93,11 +95,11 @@ def unpack(payload: Payload, data: int) -> LoadedStudy:
         logging.basicConfig(level=log[0])
         logging.root.handlers[0].setFormatter(log[1])
     if namespace:
-        innermost(function).__globals__.update(namespace)
+        innermost(calls.function).__globals__.update(namespace)
     if (home := payload.setup.home) in ("__main__", MODULE_NAME):
         # A process pool sends a function by its name.
         vars(sys.modules.setdefault(home, ModuleType(home))).update(namespace)
-    return LoadedStudy(function, levels, payload.setup)
+    return LoadedStudy(calls, payload.setup)
 
 
 def _namespace(fingerprinter: Fingerprinter) -> dict[str, Any]:

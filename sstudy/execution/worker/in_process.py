@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -34,7 +35,7 @@ def in_this_process(
         stack.enter_context(_threads_limited(study.setup.threads, device))
         levels = _swap_in_copies(study, stack, largest_copy)
         seeder = stack.enter_context(seeding())
-        yield Replicator(study.function, levels, study.setup.injected, seeder, device)
+        yield Replicator(replace(study.calls, levels=levels), seeder, device)
 
 
 def _swap_in_copies(
@@ -60,7 +61,7 @@ def _swap_in_copies(
         if name in namespace and not library_name_of(name, namespace[name], origins):
             stack.callback(namespace.__setitem__, name, namespace[name])
             namespace[name] = copied(namespace[name])
-    levels = list(study.levels)
+    levels = list(study.calls.levels)
     for at in setup.shared_levels.values():
         levels[at] = levels[at][0], copied(levels[at][1])
     return levels

@@ -27,14 +27,14 @@ from sstudy.execution.payload.study import unpack
 from sstudy.execution.worker import forking
 from sstudy.execution.worker.batch import LIMIT, BatchRunner
 from sstudy.execution.worker.inputs import Inputs
+from sstudy.execution.worker.outputs import Encoder
 from sstudy.execution.worker.replication import CHECK_VARIABLE, DEVICE_VARIABLE, Replicator
 from sstudy.execution.worker.shared_state import SharedState
 from sstudy.execution.worker.study import LoadedStudy
 from sstudy.execution.worker.versions import Versions
 from sstudy.fingerprint.values import find_by_name
-from sstudy.store.values import Encoder
 
-CURSOR_BYTES = 16
+CURSOR_BYTES = 32
 """The shared file holds the cursor, and after it the Python stack of a crash or a timeout."""
 DUMP_STACK = signal.SIGUSR2
 
@@ -141,7 +141,7 @@ class _Worker:
         return pid
 
     def _work(self, link: Link, role: Role) -> None:
-        function, levels, setup = self._study
+        calls, setup = self._study
         os.environ.update(role.environment)
         padding = _prepare_for_check() if role.is_for_check else None  # noqa: F841
         inputs = Inputs(setup)
@@ -160,8 +160,8 @@ class _Worker:
         inputs.start()
         with seeding() as seeder:
             runner = BatchRunner(
-                Replicator(function, levels, setup.injected, seeder, os.environ[DEVICE_VARIABLE]),
-                Encoder(setup.factors, setup.required_outputs),
+                Replicator(calls, seeder, os.environ[DEVICE_VARIABLE]),
+                Encoder(setup.taken_names, setup.required_outputs),
                 link.cursor,
                 send,
                 give_up_after=setup.give_up_after,

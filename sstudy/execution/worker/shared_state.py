@@ -85,11 +85,14 @@ class SharedState:
 
 def _shared_values(study: LoadedStudy) -> Iterator[tuple[str, Callable[[], Any]]]:
     """Yield a way to read each, since a replication may also give a global a new value."""
-    function, setup = study.function, study.setup
+    calls, setup = study
     for name, (module, attribute) in setup.shared_names.items():
         yield name, partial(study.namespace_of(module).get, attribute)
     for name, at in setup.shared_levels.items():
-        yield name, partial(study.levels.__getitem__, at)
+        yield name, partial(calls.levels.__getitem__, at)
+    for name in calls.functions:
+        yield f"step {name}", partial(calls.functions.get, name)
+    function = calls.function
     if isinstance(function, FunctionType):
         for name in closure_of(function):
             yield f"variable {name}", lambda name=name: closure_of(function).get(name)  # type: ignore[misc]

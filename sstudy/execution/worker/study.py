@@ -4,11 +4,11 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sstudy.definition.design import Design, innermost
+from sstudy.definition.design import Design
+from sstudy.definition.steps import Function, Parameters, Step, innermost
 from sstudy.fingerprint.code import describe_level
 from sstudy.fingerprint.parts import Fingerprinter
 
@@ -17,8 +17,9 @@ from sstudy.fingerprint.parts import Fingerprinter
 class Setup:
     """All that a worker needs but the user's own objects."""
 
-    injected: tuple[str, ...]
-    factors: tuple[str, ...]
+    taken_names: tuple[str, ...]
+    """Those that no output may have."""
+    step_names: tuple[str, ...]
     required_outputs: tuple[str, ...]
     threads: int
     give_up_after: int
@@ -36,14 +37,44 @@ class Setup:
     started: float
 
 
-class LoadedStudy(NamedTuple):
-    function: Callable[..., Any]
+@dataclass(frozen=True)
+class Calls:
+    """The user's functions and levels, and how they fit together."""
+
+    function: Function
     levels: list[tuple[str, Any]]
+    takes: Parameters
+    steps: dict[str, Step] = field(default_factory=dict)
+    functions: dict[str, Function] = field(default_factory=dict)
+    has_block: bool = False
+    # A step's random numbers come from these.
+    seed: int = 0
+    paired: tuple[str, ...] = ()
+    members: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, design: Design) -> "Calls":
+        levels, steps = design.grid.levels, design.steps
+        return cls(
+            design.function,
+            [(level.factor, level.value) for level in levels],
+            steps.takes,
+            steps.steps,
+            steps.functions,
+            bool(design.block),
+            design.seed,
+            design.paired,
+            [level.member for level in levels] if steps.steps else [],
+        )
+
+
+class LoadedStudy(NamedTuple):
+    calls: Calls
     setup: Setup
 
     def namespace_of(self, module: str) -> dict[str, Any]:
         if module == self.setup.home:
-            return getattr(innermost(self.function), "__globals__", {})
+            return getattr(innermost(self.calls.function), "__globals__", {})
         return getattr(sys.modules.get(module), "__dict__", {})
 
 
@@ -51,8 +82,8 @@ def study_for_workers(design: Design, fingerprinter: Fingerprinter, *, check: bo
     levels = design.grid.levels
     names = (fingerprinter.reached | fingerprinter.possible_names()).values()
     setup = Setup(
-        injected=design.injected,
-        factors=design.grid.factors,
+        taken_names=(*design.grid.factors, *(f"{name}_seconds" for name in design.steps.repeated)),
+        step_names=tuple(design.steps.steps),
         required_outputs=tuple(design.precision),
         threads=design.threads,
         give_up_after=design.give_up_after,
@@ -79,4 +110,4 @@ def study_for_workers(design: Design, fingerprinter: Fingerprinter, *, check: bo
         folder=os.getcwd(),
         started=time.time(),
     )
-    return LoadedStudy(design.function, [(level.factor, level.value) for level in levels], setup)
+    return LoadedStudy(Calls.of(design), setup)

@@ -18,9 +18,17 @@ from sstudy.execution.messages import (
     Report,
     Task,
     between,
+    end_of_turns,
     size_of,
 )
-from sstudy.execution.worker.batch import BETWEEN_REPLICATIONS, LIMIT, POSITION, storable
+from sstudy.execution.worker.batch import (
+    BETWEEN_REPLICATIONS,
+    LIMIT,
+    POSITION,
+    STEP,
+    STEP_MILLISECONDS,
+    storable,
+)
 from sstudy.execution.worker.forking import waiting_state
 from sstudy.execution.worker.main import Role
 from sstudy.execution.worker.processes import (
@@ -31,13 +39,16 @@ from sstudy.execution.worker.processes import (
     describe_exit,
 )
 from sstudy.execution.worker.replication import DEVICE_VARIABLE
+from sstudy.execution.worker.study import Setup
 from sstudy.execution.worker.versions import hardware
 from sstudy.fingerprint.arrays import file_digest, stamp_of
-from sstudy.store.records import Failure, TaskResult
+from sstudy.store.records import TaskResult, failures_of
 
 # A longer gap between looks means that we were suspended, probably along with the worker.
 _LONGEST_TICK_SECONDS = 0.25
 _OVERRUN_SECONDS = 1.5
+# Slow methods go to separate workers, where making their steps again adds only this share.
+_LONGEST_SHARING_SECONDS, _REPEATED_SHARE = 10, 0.05
 _GRACE_SECONDS = 0.3
 _DEADLOCK_SECONDS = 0.5
 
@@ -48,7 +59,7 @@ class Supply(NamedTuple):
     source: Source
     interpreters: Source
     """New interpreters that are no forks, for the checks."""
-    threads: int
+    setup: Setup
     is_isolated: bool = False
     """Whether each replication gets a fresh process."""
 
@@ -164,7 +175,9 @@ class WorkerProcess:
                 elif child.status() is not None:
                     break
                 position = child.cursor[POSITION]
-                overdue = watch.overdue(position) if position >= reported else None
+                overdue = (
+                    watch.overdue(position, child.cursor[STEP]) if position >= reported else None
+                )
                 if child.is_fork and watch.is_deadlocked(child.pid, at_once=bool(overdue)):
                     self.close()
                     self._supply.source.stop_forking()
@@ -173,27 +186,40 @@ class WorkerProcess:
                 if overdue:
                     child.dump_stack()
                     break
-                is_slow = watch.seconds() > _OVERRUN_SECONDS and not is_for_check
-                if is_slow and max(position, reported) + 1 < limit:
-                    # The batch is slower than foreseen: let other workers have the rest.
-                    child.cursor[LIMIT] = shortened = max(position, reported) + 1
+                if watch.seconds() < _OVERRUN_SECONDS or is_for_check:
+                    continue
+                # The batch is slower than foreseen: let other workers have the rest.
+                shortened = end_of_turns(batch, max(position, reported))
+                in_steps = (
+                    math.inf if child.cursor[STEP] else child.cursor[STEP_MILLISECONDS] / 1000
+                )
+                if watch.seconds() > max(_LONGEST_SHARING_SECONDS, in_steps / _REPEATED_SHARE):
+                    shortened = max(position, reported) + 1
+                if shortened < limit:
+                    child.cursor[LIMIT] = shortened
                     yield Report(returned=[*between(batch, shortened, limit)], position=reported)
                     limit = shortened
-        culprit = watch.position if overdue else child.cursor[POSITION]
-        yield self._report_end(batch, range(reported, limit), culprit, is_timeout=bool(overdue))
+        culprit = (
+            (watch.position, watch.step)
+            if overdue
+            else (child.cursor[POSITION], child.cursor[STEP])
+        )
+        yield self._report_end(batch, range(reported, limit), *culprit, is_timeout=bool(overdue))
 
     def _receive(self, child: Child) -> Report:
         report: Report | str = child.connection.recv()
         if isinstance(report, str):
             raise WorkerError(report)
-        report.hardware = hardware(self._device, self._supply.threads)
+        report.hardware = hardware(self._device, self._supply.setup.threads)
         if not self._has_reported:
             report.start_seconds, self._has_reported = child.start_seconds, True
         opened = {} if self._role.is_for_check else report.files
         report.files = {name: file and _with_digest(file) for name, file in opened.items()}
         return report
 
-    def _report_end(self, batch: Batch, open_: range, culprit: int, *, is_timeout: bool) -> Report:
+    def _report_end(
+        self, batch: Batch, open_: range, culprit: int, step: int, *, is_timeout: bool
+    ) -> Report:
         status, stack = self._bury(wait=not is_timeout and not self._is_stopped())
         report = Report(returned=[*between(batch, open_.start, open_.stop)], is_last=True)
         if self._is_stopped() or culprit not in open_:
@@ -203,7 +229,8 @@ class WorkerProcess:
         if is_timeout:
             kind, message = "timeout", f"Still running after the timeout of {task.timeout:g} s."
         done = TaskResult(task.configuration, task.start, task.stop, self._device)
-        done.failures.append(Failure(task.start, kind, message, storable(stack)))
+        message += f"\nIn the step {self._supply.setup.step_names[step - 1]!r}." if step else ""
+        done.failures = failures_of(task.start, task.stop, kind, message, storable(stack))
         if status in FROM_OUTSIDE and not is_timeout:
             report.killed = done
         else:
@@ -229,10 +256,10 @@ def _with_digest(file: OpenedFile) -> OpenedFile | None:
 
 
 class _Stopwatch:
-    """Times a batch, and the replication that is running."""
+    """Times a batch, and the function or the step that is running."""
 
     def __init__(self, batch: Batch) -> None:
-        self.position = BETWEEN_REPLICATIONS
+        self.position, self.step = BETWEEN_REPLICATIONS, 0
         self._batch = batch
         self._has_timeouts = any(task.timeout for task in batch)
         self._began = self._looked = time.monotonic()
@@ -242,12 +269,12 @@ class _Stopwatch:
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
-    def overdue(self, position: int) -> Task | None:
+    def overdue(self, position: int, step: int) -> Task | None:
         now = time.monotonic()
         self._at_position += min(now - self._looked, _LONGEST_TICK_SECONDS)
         self._looked = now
-        if position != self.position:
-            self.position, self._at_position = position, 0
+        if (position, step) != (self.position, self.step):
+            self.position, self.step, self._at_position = position, step, 0
         elif self._has_timeouts:
             [task] = between(self._batch, position, position + 1)
             return task if task.timeout and self._at_position > task.timeout else None

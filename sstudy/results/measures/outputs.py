@@ -17,9 +17,9 @@ _ROUNDING = 1e-6
 def _column(data: StudyData, output: str) -> pd.Series:
     if output in data.outputs.columns:
         return data.outputs[output]
-    if output == "elapsed_seconds":
+    if output in data.finished.columns and output.endswith("_seconds"):
         return data.finished[output]
-    if data.outputs.columns.empty and data.finished.empty:
+    if data.finished.empty:
         # Nothing has run, so no name can be told from a misspelling.
         return pd.Series([], dtype=float)
     raise unknown("output", output, data.outputs.columns)
@@ -29,10 +29,6 @@ def holds_numbers(column: pd.Series) -> bool:
     if column.dtype.kind in "biuf":
         return True
     return all(issubclass(kind, _SCALARS) for kind in set(map(type, column.tolist())))
-
-
-def numeric_outputs(data: StudyData) -> list[str]:
-    return [name for name, column in data.outputs.items() if holds_numbers(column)]
 
 
 def is_flag(data: StudyData, output: str) -> bool:

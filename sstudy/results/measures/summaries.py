@@ -7,10 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from sstudy.errors import StudyError
 from sstudy.results.measures import outputs
 from sstudy.results.measures.usable_rows import UsableRows
-from sstudy.results.messages import listing, require_probability
+from sstudy.results.messages import require_probability
 from sstudy.study_data import StudyData
 
 
@@ -20,12 +19,6 @@ def interleave(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def summary(data: StudyData, names: Sequence[str], confidence: float) -> pd.DataFrame:
-    names = names or outputs.numeric_outputs(data)
-    if not names and len(data.finished):
-        raise StudyError(
-            f"No output holds single numbers; the outputs are {listing(data.outputs.columns)}. "
-            "Results.frame() has the values themselves."
-        )
     return interleave([_mean(data, name, confidence) for name in names or [""]])
 
 

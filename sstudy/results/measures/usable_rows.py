@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +18,10 @@ from sstudy.results.tidy import count, owners, side_by_side
 from sstudy.study_data import StudyData
 
 Columns = dict[str, np.ndarray]
+
+_waiting_warnings: ContextVar[dict[str, list[pd.DataFrame]] | None] = ContextVar(
+    "waiting", default=None
+)
 
 
 def divide(numerator: np.ndarray | float, denominator: np.ndarray) -> np.ndarray:
@@ -173,7 +180,23 @@ class UsableRows:
         warn_if_incomplete(self.frame(), what)
 
 
+@contextmanager
+def one_warning_for_all() -> Iterator[None]:
+    """Warn of the parts of a summary together, at the end."""
+    waiting: dict[str, list[pd.DataFrame]] = {}
+    token = _waiting_warnings.set(waiting)
+    try:
+        yield
+    finally:
+        _waiting_warnings.reset(token)
+    for what, parts in waiting.items():
+        warn_if_incomplete(pd.concat(parts), what)
+
+
 def warn_if_incomplete(summary: pd.DataFrame, what: str) -> None:
+    if (waiting := _waiting_warnings.get()) is not None:
+        waiting.setdefault(what, []).append(summary)
+        return
     affected = summary[is_incomplete(summary)]
     if len(affected):
         first = levels.describe(affected.head(1), levels.keys_of(summary))[0]

@@ -20,9 +20,10 @@ from sstudy.results.messages import listing, require_probability
 from sstudy.results.plots import Figure
 from sstudy.results.report import page
 from sstudy.results.report.plots import Arrangement
+from sstudy.results.sources import read_named
 from sstudy.results.tables.pivot import estimates, stub
 from sstudy.results.tables.table import Table
-from sstudy.study_data import StudyData
+from sstudy.study_data import Source, StudyData
 
 MAX_ROWS, MAX_OUTPUTS, MAX_MESSAGES, MAX_LEVELS = 500, 20, 20, 30
 _MAX_MESSAGE, _MAX_TRACEBACK = 300, 20_000
@@ -46,11 +47,14 @@ class FailureSummary:
     traceback: str
 
 
-def report(data: StudyData, path: PathLike, pvalues: levels.Factors, alpha: float) -> Path:
+def report(source: Source, path: PathLike, pvalues: levels.Factors, alpha: float) -> Path:
     suffix_of(path, (".html", ".htm"))
     require_probability("alpha", alpha)
-    numeric = outputs.numeric_outputs(data)
-    tests = _find_pvalues(data, numeric) if pvalues is None else levels.as_names(pvalues)
+    numeric = source.numeric_outputs()
+    named = [name for name in numeric if _PVALUE_NAME.fullmatch(str(name))][:MAX_OUTPUTS]
+    data = read_named(source, [*levels.as_names(pvalues), *named, *numeric[:MAX_OUTPUTS]])
+    tests = [name for name in named if outputs.could_be_pvalues(data, name)]
+    tests = tests if pvalues is None else levels.as_names(pvalues)
     shown = list(dict.fromkeys([*tests, *numeric]))[:MAX_OUTPUTS]
     with warnings.catch_warnings():
         # The page says so itself, beside each summary.
@@ -60,29 +64,21 @@ def report(data: StudyData, path: PathLike, pvalues: levels.Factors, alpha: floa
     html = page.render(
         '{% extends "report.html" %}',
         title=data.name,
-        progress=overview.progress(data),
+        progress=overview.progress(source),
         is_finished=len(data.finished) >= data.n_planned.sum(),
         mixed_versions=overview.mixed_versions(data),
         design=_design(data),
-        unfinished=_unfinished(data),
+        unfinished=_unfinished(source),
         failures=failures,
         n_other_failures=n_other_failures,
         warnings=_warnings(data),
         sections=sections,
-        left_out=[name for name in data.outputs.columns if name not in shown],
+        left_out=[name for name in source.outputs if name not in shown],
         seed=data.seed,
         versions=_versions(data),
         runs=_runs(data),
     )
     return write_text(path, html)
-
-
-def _find_pvalues(data: StudyData, numeric: list[str]) -> list[str]:
-    return [
-        name
-        for name in numeric
-        if _PVALUE_NAME.fullmatch(str(name)) and outputs.could_be_pvalues(data, name)
-    ]
 
 
 def _sections(
@@ -144,8 +140,8 @@ def _design(data: StudyData) -> Table:
     return Table(["factor", "count", "levels"], rows, notes=notes)
 
 
-def _unfinished(data: StudyData) -> Table:
-    progress = tidy.progress(data)
+def _unfinished(source: Source) -> Table:
+    progress = tidy.progress(source)
     behind = progress[is_incomplete(progress.assign(n_nan=0))]
     counts = {
         name: behind[name].head(MAX_ROWS).tolist() for name in COUNT_COLUMNS if name in behind
