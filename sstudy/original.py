@@ -95,7 +95,7 @@ def do_simulation_study(
     with Progress(Result.__name__, is_shown=True) as progress, seeding() as seeder, _renewing(run):
         database.notify = progress.notify
         executor = InlineExecutor(Replicator(calls, seeder), table.row)
-        job = Job(schedule=schedule, task=task, save=save, give_up_after=1)
+        job = Job(schedule=schedule, task=task, save=save)
         runner = Runner(run, job, executor, progress)
         runner.execute(ledgers)
         raise_for(runner.signal)

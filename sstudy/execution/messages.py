@@ -43,8 +43,12 @@ EDITED = "edited while it was in use"
 
 
 class OpenedFile(NamedTuple):
+    name: str
     path: str
     stamp: str
+    """Empty if it was opened for writing."""
+    may_be_output: bool = False
+    """It was made a moment ago, perhaps by this replication, or it was opened for updating."""
     digest: str = ""
     """The supervisor adds this, so that a machine reads a file once for all its workers."""
 
@@ -55,6 +59,9 @@ class Place(NamedTuple):
     is_same_process: bool = False
     hash_seed: int | None = None
     """If given, the process is a new interpreter with this PYTHONHASHSEED, and no fork."""
+    is_slowed: bool = False
+    """The process runs at a third of its speed, which shows the outputs that are timings."""
+    tells_state: bool = False
 
 
 FRESH, SAME = Place(), Place(is_same_process=True)
@@ -76,8 +83,9 @@ class Report:
     """In a process' first report, how long it took to start."""
     changes: dict[str, bool] = field(default_factory=dict)
     """Shared objects that replications have just changed: True if overwritten, False if grown."""
-    files: dict[str, OpenedFile | None] = field(default_factory=dict)
-    """Files that replications have read, or with None, made themselves."""
+    state: dict[str, bytes] = field(default_factory=dict)
+    """If a check asks, a digest of each shared object."""
+    files: list[OpenedFile] = field(default_factory=list)
     variables: set[str] = field(default_factory=set)
     """Environment variables that the user's code has looked up."""
 
@@ -86,13 +94,8 @@ class Report:
         self.returned += later.returned
         self.versions |= later.versions
         self.changes |= later.changes
-        for name, file in later.files.items():
-            # The runner must see both versions of a file that was edited meanwhile.
-            earlier = self.files.get(name, file)
-            is_edited = earlier and file and earlier.digest != file.digest
-            self.files[name] = (
-                file._replace(digest=EDITED) if is_edited and file else earlier and file
-            )
+        self.state |= later.state
+        self.files += later.files
         self.variables |= later.variables
         self.hardware = later.hardware or self.hardware
         if self.start_seconds is None:

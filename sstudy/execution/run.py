@@ -133,6 +133,8 @@ class Launch:
             self._mode, self._has_found_leak = Mode(), False
             while not (outcome := self._attempt(database, window, progress)):
                 pass
+            for unchecked in self._checker.gaps():
+                progress.tell(unchecked)
             if self._checker.context.is_missing:
                 progress.notify(
                     "No replication could be compared with your own process, which is too slow "
@@ -160,7 +162,6 @@ class Launch:
         job = Job(
             schedule=schedule,
             task=lambda state, start, stop: self.task(state.id, state.position, start, stop),
-            give_up_after=design.give_up_after,
             later_stops=partial(self._later_stops, plan if window is None else None, schedule),
             claim_until=self._checker.stop_at,
         )
@@ -246,7 +247,7 @@ class Launch:
             return
         set_aside_run(run.database, run.id, plan.configurations)
         if isinstance(error, Restart):
-            self._has_found_leak |= error.mode.is_isolated
+            self._has_found_leak |= error.is_leak
             with self._checker.findings.changing() as notes:
                 notes.start, notes.is_isolated = error.mode
         elif isinstance(error, CheckError):
@@ -269,7 +270,7 @@ class Launch:
             ConfigurationState(at, position, fingerprint, lane, *window(design, position, target))
             for position, ((at, target), fingerprint, lane) in enumerate(columns)
         )
-        schedule = Schedule(states, design.block or 1)
+        schedule = Schedule(states, design.block or 1, plan.give_up_after)
         if steps := list(design.steps.repeated.values()):
             levels = dict(zip(plan.configurations, design.grid.configurations, strict=True))
 

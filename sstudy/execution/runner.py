@@ -36,7 +36,6 @@ PlannedBatch = tuple[float, list[Pick]]
 class Job:
     schedule: Schedule
     task: Callable[[ConfigurationState, int, int], Task]
-    give_up_after: int
     save: Callable[[Run, list[TaskResult]], None] = save_finished
     later_stops: Callable[[Collection[int]], Mapping[int, int]] = lambda finished: {}
     """Given configurations that have just finished, returns those that must now go further."""
@@ -232,7 +231,7 @@ class Runner:
 
     def _give_up(self, failing: Iterable[int]) -> None:
         states = [self._schedule.states[at] for at in failing if at in self._schedule.unfinished]
-        tries = self._job.give_up_after * self._schedule.block
+        tries = self._schedule.give_up_after
         given_up = hopeless(self._run.database, {state.id: state.start for state in states}, tries)
         # It may have worked once, and now something that it needs is gone.
         in_a_row = max(tries, _FAILURES_IN_A_ROW_BEFORE_STOPPING * self._schedule.block)

@@ -44,7 +44,11 @@ Pick = tuple[list[ConfigurationState], int]
 
 
 class Schedule:
-    def __init__(self, states: Iterable[ConfigurationState], block: int = 1) -> None:
+    def __init__(
+        self, states: Iterable[ConfigurationState], block: int = 1, give_up_after: int = 1
+    ) -> None:
+        self.give_up_after = give_up_after
+        """In replications, and not in calls."""
         self.block = block
         self.states = {state.id: state for state in states}
         self.unfinished: set[int] = set()
@@ -68,7 +72,8 @@ class Schedule:
                 left += size
                 free += size * (holder in takeable)
                 mine += size * (holder == run)
-        if state.id in self.abandoned:
+        # One that keeps failing gets a batch at a time, until it is known to be hopeless or not.
+        if state.id in self.abandoned or (mine and state.failures_in_a_row >= self.give_up_after):
             free = 0
         self.left += left - state.left
         self.mine[state.lane] += mine - state.mine

@@ -52,7 +52,7 @@ def code_of(design: Design, *, first_release: bool = False) -> Code:
     of_level = {
         at: fingerprinter.level_parts(describe_level(level), level.value)
         for at, level in enumerate(design.grid.levels)
-        if level.is_object or _is_expression(level.value)
+        if level.is_object or _is_expression(level.value, fingerprinter)
     }
     shared |= strictness(lambda module: package_of(module) not in _SHELLS)
     known: dict[tuple[Configuration, str], str] = {}
@@ -129,5 +129,7 @@ def _text_of(definition: Any) -> list[Any]:
     return [(code_digest(one.__code__), repr(one.__defaults__)) for one in functions]
 
 
-def _is_expression(value: Any) -> bool:
-    return type(value) is str and any(names_in_expressions([value]))
+def _is_expression(value: Any, fingerprinter: Fingerprinter) -> bool:
+    return type(value) is str and (
+        any(names_in_expressions([value])) or fingerprinter.is_function_name(value)
+    )

@@ -9,6 +9,7 @@ from types import CodeType, FunctionType
 from sstudy.fingerprint.origins import imported_names
 from sstudy.fingerprint.syntax import nested_code
 
+DYNAMIC_ACCESS = frozenset({"getattr", "vars", "__dict__", "attrgetter", "getmembers"})
 _SET_BUILDERS = frozenset({"BUILD_SET", "set", "frozenset"})
 _EXPRESSION = re.compile(r"[~(@<>=]")
 _DOTTED_NAME = re.compile(r"(?<![\w.])([@=] ?)?([^\W\d]\w*(?:\.\w+)*)(\()?")
@@ -23,6 +24,8 @@ class CodeNames:
     imports: set[str] = field(default_factory=set)
     texts: set[str] = field(default_factory=set)
     """Its strings, without docstrings."""
+    inspected: set[str] = field(default_factory=set)
+    """The variables whose attributes it reads by a computed name; "" for any other value."""
     builds_sets: bool = False
 
 
@@ -56,6 +59,13 @@ def _read_instructions(code: CodeType, package: str | None, names: CodeNames) ->
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for at, step in enumerate(steps):
         names.builds_sets |= step.opname in _SET_BUILDERS
+        if (
+            step.opname.startswith("LOAD_")
+            and step.opname != "LOAD_CONST"
+            and step.argval in DYNAMIC_ACCESS
+        ):
+            argument = steps[at + 1].argval if step.argval == "getattr" else ""
+            names.inspected.add(argument[0] if isinstance(argument, tuple) else str(argument))
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             names.globals.setdefault(step.argval, set()).add(_field_read(steps[at + 1 : at + 3]))
             names.builds_sets |= step.argval in _SET_BUILDERS

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 from sstudy.definition.steps import innermost
 from sstudy.errors import StudyError
+from sstudy.fingerprint.names import names_in
 from sstudy.fingerprint.origins import Origins, built_here, imports_in, locate, package_of
 from sstudy.fingerprint.syntax import digest_of, module_digest, parse, source_of
-from sstudy.fingerprint.uses import DYNAMIC_ACCESS, Name, Rules, Uses, fields_of
+from sstudy.fingerprint.uses import Name, Rules, Uses, fields_of
 from sstudy.fingerprint.values import ValueDigest, closure_of, find_by_name, is_plain
 
 Parts = dict[str, str]
@@ -59,6 +60,14 @@ class Fingerprinter:
         """The user's modules that count whole, as they were when they were read."""
         self._rules = Rules(self.origins, first_release)
         self._digests: dict[tuple[str, str, int], tuple[Any, ValueDigest]] = {}
+        texts = (
+            text
+            for one in [root, *map(innermost, steps.values())]
+            if isinstance(one, FunctionType)
+            for text in names_in(one).texts
+        )
+        self.builds_formulas = any("~" in text for text in texts)
+        """Then a string that is a helper's name may end up in one."""
         self._shared: list[Uses] = []
         self._built_here = functools.cache(built_here)
 
@@ -83,6 +92,9 @@ class Fingerprinter:
             )
             parts |= self._parts_of({name: self._with_files_read(item)}, is_level=True)
         return parts
+
+    def is_function_name(self, text: str) -> bool:
+        return self.builds_formulas and isinstance(self.namespace.get(text), FunctionType)
 
     def level_parts(self, description: str, value: Any) -> Parts:
         return self._parts_of({description: value}, is_level=True)
@@ -152,7 +164,7 @@ class Fingerprinter:
             texts = (text for uses in used for text in [*uses.texts, *uses.held_texts])
             named.update(re.findall(r"\w+", " ".join(texts)))
             for option, value in (item for line in command_lines for item in vars(line).items()):
-                if option in named or named & DYNAMIC_ACCESS:
+                if option in named or any(uses.reads_any_attribute for uses in used):
                     yield f"option {option}", Name("", f"option {option}", value, self.home_file)
 
     def _digest(self, name: Name, description: str, *, is_level: bool = False) -> ValueDigest:
@@ -166,9 +178,12 @@ class Fingerprinter:
                     "or a factor, or draw from `rng`."
                 )
             # A formula may be a constant or a level, far from the code that uses it.
+            held = found.uses.held_texts
+            if isinstance(name.value, str | list | tuple):
+                held = held | {f"{text}(" for text in held if self.is_function_name(text)}
             owner = sys.modules.get(name.module) if name.module != self.home else None
             for namespace in [self.namespace, *([vars(owner)] if owner else [])]:
-                found.uses.note_expressions(namespace, found.uses.held_texts)
+                found.uses.note_expressions(namespace, held)
             self._digests[key] = (name.value, found)
         return self._digests[key][1]
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from sstudy.fingerprint.names import names_in, names_in_expressions
+from sstudy.fingerprint.names import DYNAMIC_ACCESS, names_in, names_in_expressions
 from sstudy.fingerprint.origins import Origins, locate
 
-DYNAMIC_ACCESS = frozenset({"getattr", "vars", "__dict__", "attrgetter", "getmembers"})
 _DYNAMIC_GLOBALS = frozenset({"globals", "eval", "exec"})
 _ENVIRONMENT_ACCESS = frozenset({"environ", "getenv"})
 
@@ -47,12 +46,14 @@ class Uses:
         self.texts: set[str] = set()
         self.held_texts: set[str] = set()
         """Strings and paths that are values, where `texts` are written in the code."""
+        self.held_paths: set[str] = set()
         self.variables: set[str] = set()
         """Texts that its code may look up in the environment."""
         self.command_lines: list[argparse.Namespace] = []
         self.dependencies: list[Any] = []
         """What `depends_on` has marked its functions with."""
         self.iterator = ""
+        self.reads_any_attribute = False
         self.has_sets = False
         self.has_connection = False
         self._rules = rules
@@ -62,6 +63,10 @@ class Uses:
         self.imports |= found.imports
         self.attributes |= found.attributes
         self.texts |= found.texts
+        self.reads_any_attribute |= any(
+            name != "rng" and not isinstance(namespace.get(name), ModuleType)
+            for name in found.inspected
+        )
         self.has_sets |= found.builds_sets
         if not _ENVIRONMENT_ACCESS.isdisjoint(found.attributes):
             constants = [namespace.get(name) for name in found.attributes]
@@ -121,12 +126,18 @@ class Uses:
                     waiting.append(member)
                 elif is_own:
                     self.names.append(found)
-                elif self._is_patch(member):
+                elif self._is_patch(module, name, member):
                     self.names.append(found)
                     self.patches.append(found)
 
-    def _is_patch(self, member: Any) -> bool:
+    def _is_patch(self, module: ModuleType, name: str, member: Any) -> bool:
         if type(member) is functools.partial:
+            return True
+        if (
+            type(member) is FunctionType
+            and name != member.__name__
+            and vars(module).get(member.__name__) is member
+        ):
             return True
         home = member.__globals__.get("__name__") if type(member) is FunctionType else None
         return home is not None and self._rules.origins.is_loaded_own(home)
@@ -136,7 +147,8 @@ def fields_of(value: Any) -> dict[str, Any]:
     """Return the settings in a dict or an object, each of which counts only if it is read."""
     if type(value) is dict:
         return {f"[{key!r}]": item for key, item in value.items() if type(key) is str}
-    is_record = type(value) is SimpleNamespace or hasattr(type(value), "__dataclass_fields__")
+    is_record = type(value) in (SimpleNamespace, argparse.Namespace)
+    is_record |= hasattr(type(value), "__dataclass_fields__")
     members = getattr(value, "__dict__", {}) if is_record else {}
     return {f".{name}": item for name, item in members.items()}
 

@@ -64,6 +64,7 @@ class ValueDigest:
         if type(value) is str or isinstance(value, PurePath):
             if len(self.uses.held_texts) < _MOST_TEXTS:
                 self.uses.held_texts.add(str(value))
+                self.uses.held_paths.update([str(value)] if type(value) is not str else [])
             return self._portable(str(value))
         if id(value) not in self._seen:
             self._seen[id(value)] = (value, "cycle")

@@ -212,3 +212,41 @@ def test_numba_is_seeded_and_paired(project):
     draws = stored(project)
     assert draws[:8] == draws[8:] and len(set(draws)) == 8
     assert project.sstudy("replay", "study.py", "-r", 5, "level=1") == f"{{'x': {draws[5]!r}}}\n"
+
+
+def test_a_list_of_seeds_stops_the_run_even_behind_a_flag(project):
+    x = "np.random.default_rng(SEEDS.pop()).random() < 0.5"
+    write_script(project, "SEEDS = list(range(1000))", x=x, replications=100)
+    assert "a counter outside the function, probably constant SEEDS" in project.sstudy(
+        *RUN, expect=1
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "x"),
+    [
+        ("time.sleep(0.1)", "level.pop('a', 1) > 3 and rng.random() < 0.3"),
+        ("", "level.pop('a', 1) + np.random.default_rng().random()"),
+    ],
+    ids=["slow flag", "unseeded"],
+)
+def test_a_leak_that_the_outputs_would_hide_is_isolated(project, body, x):
+    write_script(project, body=body, x=x, levels="{'five': {'a': 5}}")
+    assert "in a fresh process" in project.sstudy(*RUN)
+    assert stored(project) == plain_loop(project) if body else min(stored(project)) >= 5
+
+
+def test_a_rounded_timing_is_no_leak(project):
+    top = "warm_up = functools.cache(lambda: sum(at for at in range(2_000_000)))"
+    body = "began = time.perf_counter()\nwarm_up()"
+    write_script(project, top, body, "round(time.perf_counter() - began, 1)")
+    output = project.sstudy(*RUN)
+    assert "fresh process" not in output and stored(project).count(0) >= 7
+
+
+def test_a_side_effect_that_cannot_be_repeated_costs_no_rows(project):
+    body = "if os.path.exists(name := str(rng.random())):\n    raise ValueError\nos.mkdir(name)"
+    write_script(project, body=body)
+    assert "SSTUDY_CHECK" in project.sstudy(*RUN)
+    project.sstudy(*RUN)
+    assert len(stored(project)) == 8

@@ -90,6 +90,11 @@ STAYING = {
         "top": "import torch; torch.set_grad_enabled(False)",
         "x": "(2 * torch.ones(1, requires_grad=True)).requires_grad",
     },
+    "ignored warning": {
+        "top": "import warnings; warnings.simplefilter('ignore', RuntimeWarning)",
+        "body": "with warnings.catch_warnings(record=True) as caught:\n    np.log(0)",
+        "x": "len(caught)",
+    },
     "open archive": {
         "top": "np.savez('a.npz', *np.eye(99)); ARCHIVE = np.load('a.npz')",
         "x": "sum(ARCHIVE[f'arr_{at}'].argmax() for at in rng.integers(99, size=50))",
@@ -150,7 +155,7 @@ def test_logging_is_as_the_script_has_configured_it(project, can_copy):
 def test_the_order_of_a_set_is_the_same_in_every_run(project):
     write_script(project, x="int(''.join({*'0123456789'})) + rng.random()")
     project.write("script.py", "from study import s\ns.run(workers=1)")
-    assert "order of a set of strings decides x" in project.python("script.py")
+    assert "Warning" not in project.python("script.py")
     project.environment["PYTHONHASHSEED"] = "0"
     assert stored(project) == plain_loop(project)
     del project.environment["PYTHONHASHSEED"]
@@ -174,3 +179,19 @@ def test_a_generator_from_outside_the_function_is_refused(project, top, x, cause
     write_script(project, top, x=x)
     assert re.search(cause, project.sstudy(*RUN, expect=1))
     assert project.n_stored() == 0
+
+
+def test_a_script_with_settings_keeps_them_and_is_warned_of_the_order_of_a_set(project):
+    x = "int(''.join({*'0123456789'})) * np.get_printoptions()['precision']"
+    write_script(project, "np.set_printoptions(1)", x=x)
+    project.write("script.py", "from study import s\nprint(s(1, None))\ns.run(workers=1)")
+    output = project.python("script.py")
+    assert "order of a set of strings decides x" in output
+    assert str({"x": stored(project)[0]}) in output
+
+
+def test_what_replications_write_to_the_scripts_open_file_arrives(project):
+    top = "LOG = open('log.txt', 'w'); LOG.write('top ')"
+    write_script(project, top, "LOG.write('row ')")
+    project.sstudy(*RUN)
+    assert (project.folder / "log.txt").read_text().split() == ["top"] + ["row"] * 8

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import sstudy
+from support.project import wait_until
 from support.studies import load_file, plain_loop, stored, write_script
 
 RUN = ("run", "study.py", "--workers", 1)
@@ -33,6 +34,10 @@ EDITS = {
     "name within a formula": (
         {"top": "CUT = 4", "x": "eval_formula('y ~ I(x > CUT)')"},
         ("CUT = 4", "CUT = 5", "constant CUT"),
+    ),
+    "helper's name as a level": (
+        {"top": "def half(x): return x / 2", "levels": "['half']", "x": "len(f'y ~ {level}(x)')"},
+        ("x / 2", "x / 3", "helper half"),
     ),
     "pydantic": (
         {"top": "import pydantic\nclass C(pydantic.BaseModel):\n    a: float = 1.5", "x": "C().a"},
@@ -90,7 +95,7 @@ def test_a_slow_study_is_checked_once_the_run_can_afford_it(project, monkeypatch
     write_script(project, body="time.sleep(0.05)", x="np.get_printoptions()['precision']")
     project.sstudy(*RUN)
     with closing(sqlite3.connect(project.db)) as browser, browser:
-        browser.execute("UPDATE sstudy_block SET seconds = 0.6 * (range_stop - range_start)")
+        browser.execute("UPDATE sstudy_block SET seconds = 0.9 * (range_stop - range_start)")
     monkeypatch.setattr("sstudy.execution.checks.budget.SHARE", 5)
     study = load_file(project.folder / "study.py", monkeypatch).s.replace(replications=200)
     with (
@@ -107,12 +112,17 @@ def test_a_slow_study_is_checked_once_the_run_can_afford_it(project, monkeypatch
         READING["x"],
         "np.loadtxt(os.path.dirname(os.path.abspath(HERE)) + f'/data.{\"txt\"}')",
         "float(os.popen(' '.join(['cat', 'data.txt'])).read())",
+        "float(os.popen(f'cat {FOLDER}/{str(NAME)}.txt').read())",
     ],
-    ids=["relative", "beside the study", "by a program"],
+    ids=["relative", "beside the study", "by a program", "joined to a folder"],
 )
 def test_a_changed_data_file_is_noticed_in_a_complete_and_slow_study(project, x, tmp_path_factory):
     project.write("data.txt", "1")
-    write_script(project, "HERE = __file__", x=x)
+    write_script(
+        project,
+        "import pathlib; HERE = __file__; FOLDER, NAME = pathlib.Path(HERE).parent, 'data'",
+        x=x,
+    )
     project.sstudy(*RUN)
     as_if_slow(project)
     project.folder = shutil.copytree(project.folder, tmp_path_factory.mktemp("moved") / "study")
@@ -145,6 +155,28 @@ def test_a_file_that_is_edited_during_the_run_stops_it(project):
     write_script(project, body=body, **READING, replications=100)
     assert "two versions of data.txt" in project.sstudy(*RUN, "--no-check", expect=1)
     assert 0 < max(stored(project)) < 2
+
+
+def test_a_file_that_is_edited_while_slow_replications_run_stops_it(project):
+    project.write("data.txt", "1")
+    write_script(project, body="time.sleep(0.2)", **READING, replications=100)
+    runner = project.start(*RUN, "--no-check")
+    for text in "12":
+        more = project.n_stored() + 1
+        wait_until(lambda more=more: project.n_stored() > more)
+        project.write("data.txt", text)
+    assert "two versions of data.txt" in project.finish(runner, expect=1)
+    assert max(stored(project)) < 2
+
+
+def test_a_file_added_to_a_folder_that_is_globbed_is_noticed(project):
+    project.write("data/a.csv", "1")
+    write_script(project, "import glob", x="len(glob.glob('data/*.csv'))")
+    project.sstudy(*RUN)
+    as_if_slow(project)
+    assert "too slow to check" in project.sstudy(*RUN)
+    project.write("data/b.csv", "1")
+    assert "the files that match data/*.csv" in project.sstudy(*RUN, expect=1)
 
 
 def test_a_replications_own_files_are_no_inputs(project):
@@ -199,7 +231,7 @@ def test_the_users_own_installed_package_counts(project):
 @pytest.mark.parametrize(
     ("settings", "x"),
     [
-        ("parser.parse_args()", "args.sigma"),
+        ("parser.parse_args()", "[getattr(rng, 'random')(), args.sigma][1]"),
         ("parser.parse_args()", "(lambda given: given.sigma)(args)"),
         ("vars(parser.parse_args())", "args['sigma']"),
     ],

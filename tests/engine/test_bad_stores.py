@@ -43,7 +43,7 @@ def test_another_programs_database(tmp_path):
 
 def test_a_store_of_a_newer_format(tmp_path):
     STUDY.run(tmp_path / "s.db")
-    execute(tmp_path / "s.db", "UPDATE sstudy_meta SET value = '2' WHERE name = 'format'")
+    execute(tmp_path / "s.db", "UPDATE sstudy_meta SET value = '3' WHERE name = 'format'")
     assert_refused_untouched(tmp_path / "s.db", "newer sstudy")
 
 

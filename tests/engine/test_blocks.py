@@ -60,8 +60,8 @@ def test_replay_gives_one_row(frame):
 def test_precision_stops_at_the_checkpoint_of_a_plain_study(frame, tmp_path):
     precise = STUDY.replace(precision={"x": sstudy.Mean(mcse=0.04)}, replications=10**9)
     found = precise.run(tmp_path / "s.db", workers=2).frame()
-    for (n, shift), rows in found.groupby(["n", "shift"]):
-        x = frame.query("n == @n and shift == @shift")["x"]
+    for levels, rows in found.groupby(["n", "shift"]):
+        x = frame.groupby(["n", "shift"]).get_group(levels)["x"]
         counts = [100, 125, 157, 197, 247, 309, 387, 484]
         assert len(rows) == next(count for count in counts if stats.sem(x[:count]) <= 0.04)
         assert rows["x"].tolist() == x[: len(rows)].tolist()

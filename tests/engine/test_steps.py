@@ -135,7 +135,7 @@ def test_a_failed_step_is_recorded_by_name_against_all_that_needed_it(project, f
             if (n, replication) == (1, 2):
                 {fate}
 
-        @sstudy.study(grid={{"n": [1, 2], "m": ["a", "b"]}}, replications=4, steps=data, timeout=0.5)
+        @sstudy.study(grid={{"n": [1, 2], "m": [*"ab"]}}, replications=4, steps=data, timeout=0.5)
         def s(data, m):
             return {{}}
         """,
@@ -168,6 +168,7 @@ def test_a_value_that_cannot_be_copied_is_made_again(tmp_path):
 def test_a_file_of_one_method_redoes_only_that_one(project, marked):
     project.write("fit.R", "1")
     is_decorator = marked == "decorator"
+    option = "" if is_decorator else marked
     project.write(
         "study.py",
         f"""
@@ -177,7 +178,7 @@ def test_a_file_of_one_method_redoes_only_that_one(project, marked):
         def r():
             return float(os.popen(" ".join(["cat", "fit.R"])).read())
 
-        @sstudy.study(grid={{"m": {{"r": r, "py": float}}}}, replications=3, {marked * (not is_decorator)})
+        @sstudy.study(grid={{"m": {{"r": r, "py": float}}}}, replications=3, {option})
         def s(m):
             return {{"x": m()}}
         """,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # With the workers' own looks at shared objects, this makes 1 s or 3%.
-_FREE_SECONDS, SHARE = 0.7, 0.018
+_FREE_SECONDS, SHARE = 0.85, 0.018
 # Checks at random take less, and leave the rest for those that have a reason.
 _FREE_RANDOM_SECONDS, _RANDOM_SHARE = 0.05, 0.008
 

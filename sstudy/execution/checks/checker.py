@@ -1,7 +1,6 @@
 """Checks a sample of each worker's rows, between its batches."""
 
 import math
-import random
 import time
 from collections.abc import Iterator
 from functools import cache, partial
@@ -16,14 +15,13 @@ from sstudy.execution.checks.findings import Findings, StaleResults
 from sstudy.execution.checks.history import History
 from sstudy.execution.checks.inputs import Inputs
 from sstudy.execution.checks.judge import Judge
-from sstudy.execution.checks.rows import Row, row_of, rows_of_repeat
+from sstudy.execution.checks.order import OrderCheck
+from sstudy.execution.checks.rows import row_of
 from sstudy.execution.checks.script import Script
 from sstudy.execution.checks.stretches import ProcessRecord, Stretch
 from sstudy.execution.messages import FRESH, SAME, Batch, Place, Report, Task
 from sstudy.execution.workers import Workers
 from sstudy.fingerprint.code import Code
-
-_CHECKS_PER_BATCH, _CHECKS_AFTER_A_CHANGE = 8, 24
 
 
 class Checker:
@@ -42,9 +40,15 @@ class Checker:
         self.script = cache(partial(Script, workers))
         self.history: History | None = None
         self.stop_at = math.inf
-        self.warm_up: float | None = None
-        """What a fresh process adds to a replication, in imports, compiling and caches."""
-        self.context = ContextCheck(workers, findings, self.judge, self.budget, self.script)
+        self.order = OrderCheck(findings, self.judge, self.budget, self.coverage)
+        self.context = ContextCheck(workers, findings, self.judge, self.budget, self.script, code)
+
+    def gaps(self) -> Iterator[str]:
+        """Say what the checks could not afford."""
+        if self.is_on and self.history and self.history.is_unconfirmed:
+            yield "Stored rows were too slow to check, or from other hardware; try `sstudy verify`."
+        if self.is_on and self.order.is_missing:
+            yield "Replications were too slow to check in a run this short; try `sstudy verify`."
 
 
 class CheckedCluster:
@@ -67,7 +71,6 @@ class CheckedWorker:
         self._checker = checker
         self._process = ProcessRecord()
         self._is_interrupted = False
-        self._random = random.Random()
 
     def interrupt(self) -> None:
         self._is_interrupted = True
@@ -85,12 +88,11 @@ class CheckedWorker:
         """The last report waits for the checks, and so do all that follow a doubtful change."""
         checker, tasks = self._checker, {task.configuration: task for task in batch}
         made: list[Stretch] = []
-        held, is_urgent, has_changes = Report(), False, False
+        held, is_urgent = Report(), False
         for report in self._worker.run(batch):
             checker.inputs.record(report, checker.findings)
             new = list(self._absorb(report, tasks))
             made += new
-            has_changes |= bool(report.changes)
             if self._process.changes and not is_urgent:
                 is_urgent = any(checker.coverage.is_urgent(one.exposure) for one in new)
             if not report.is_last and not is_urgent:
@@ -104,7 +106,7 @@ class CheckedWorker:
             if not self._is_interrupted:
                 checker.context.check(made, self._worker, self._process)
             self._check_history()
-            self._check_order(made, has_changes)
+            checker.order.check(made, self, self._process, self._may_check)
         if is_urgent and self._is_interrupted:
             held.finished = []
         yield held
@@ -135,77 +137,6 @@ class CheckedWorker:
         checker = self._checker
         is_in_time = time.monotonic() + seconds < checker.stop_at
         return seconds <= checker.budget.left() and is_in_time and not self._is_interrupted
-
-    def _check_order(self, made: list[Stretch], has_changes: bool) -> None:
-        """Take the last row of a stretch: whatever leaked within it has reached that one."""
-        checker, coverage = self._checker, self._checker.coverage
-        n_checks = 0
-        for one in reversed(made):
-            is_urgent = bool(self._process.changes) and coverage.is_urgent(one.exposure)
-            is_wanted = n_checks < _CHECKS_PER_BATCH and coverage.is_wanted(one.exposure)
-            if (is_urgent or is_wanted) and (row := one.row(one.done.stop - 1)):
-                n_checks += 1
-                is_affordable = self._may_check(self._cost_afresh(row))
-                if is_affordable or is_urgent:
-                    coverage.note_check(one.exposure, is_over_budget=not is_affordable)
-                    self._check_afresh(row, math.inf if is_urgent else checker.budget.left())
-                elif n_checks == 1:
-                    self._check_in_place(row, made)
-        is_isolated = checker.findings.mode.is_isolated
-        used = [one for one in made if one.exposure.n_levels_run or is_isolated]
-        n_rows = sum([math.ceil((one.done.stop - one.done.start) / one.task.block) for one in used])
-        reserve = checker.budget.left() / 2
-        for _ in range(
-            min(n_rows, _CHECKS_AFTER_A_CHANGE if has_changes else _CHECKS_PER_BATCH) - n_checks
-        ):
-            if not checker.budget.has_spare() and not (
-                has_changes and checker.budget.left() > reserve
-            ):
-                break
-            one = self._random.choice(used)
-            row = one.row(self._random.randrange(one.done.start, one.done.stop))
-            if row and self._may_check(self._cost_afresh(row)):
-                self._check_afresh(row, checker.budget.left())
-
-    def _cost_afresh(self, row: Row) -> float:
-        if (warm_up := self._checker.warm_up) is not None:
-            return row.seconds + warm_up
-        first = self._process.first or row
-        return self._process.start_seconds + max(row.seconds, first.seconds)
-
-    def _check_afresh(self, row: Row, seconds: float) -> None:
-        checker, began = self._checker, time.monotonic()
-        with checker.budget.spending(self._cost_afresh(row)):
-            found = checker.judge.compare([row], self._worker, seconds).difference
-        if found:
-            checker.judge.act_on_order(found, self._worker, self._process.changes)
-        taken = time.monotonic() - began
-        checker.warm_up = max(taken - row.seconds, 0) * (2 if taken >= seconds else 1)
-
-    def _check_in_place(self, row: Row, made: list[Stretch]) -> None:
-        """Where a fresh process costs too much, repeat the worker's first row: that was fresh."""
-        checker, first = self._checker, self._process.first
-        cost = row.seconds
-        for one in made if first else ():
-            if (
-                first
-                and one.task.configuration == first.task.configuration
-                and one.exposure.n_levels_run
-            ):
-                row, cost = (
-                    first,
-                    one.done.seconds / (one.done.stop - one.done.start) * one.task.block,
-                )
-        if not self._may_check(2 * cost):
-            return
-        with checker.budget.spending(cost):
-            report = self.repeat([row.task], SAME, math.inf)
-            again = next(rows_of_repeat([row.task], report), None)
-            if not again or not row.differences(again) - checker.findings.exempt():
-                return
-            for suspect in (row, again):
-                if found := checker.judge.compare([suspect], self._worker, math.inf).difference:
-                    return checker.judge.act_on_order(found, self._worker, self._process.changes)
 
     def _check_history(self) -> None:
         checker, history = self._checker, self._checker.history

@@ -16,11 +16,14 @@ from sstudy.execution.checks.script import Script
 from sstudy.execution.checks.stretches import ProcessRecord, Stretch
 from sstudy.execution.messages import Place
 from sstudy.execution.workers import Workers
+from sstudy.fingerprint.code import Code
+from sstudy.fingerprint.script_top import only_defines
 
 _MOST_ROWS, _USUAL_SECONDS = 100, 0.15
 # The first comparison shows that the script's state has reached the workers: it may take longer.
 _LONGEST_FIRST_SECONDS = 5
 _SET_ORDER_SECONDS, _SET_ORDER_PATIENCE = 0.5, 60
+_SET_ADVICE = "Sort the set, use `sstudy run`, or start Python with PYTHONHASHSEED=0."
 
 
 class ContextCheck:
@@ -31,7 +34,9 @@ class ContextCheck:
         judge: Judge,
         budget: Budget,
         script: Callable[[str], Script],
+        code: Code,
     ) -> None:
+        self._fingerprinter = code.fingerprinter
         self._workers = workers
         self._findings = findings
         self._judge = judge
@@ -90,7 +95,13 @@ class ContextCheck:
         if leak := judge.compare([found.row], worker, math.inf).difference:
             return judge.act_on_order(leak, worker, process.changes)
         outputs = found.outputs - self._findings.exempt()
-        if outputs and outputs - self._note_set_order(found, worker):
+        by_set_order = self._judge.by_set_order(found, worker) if outputs else set()
+        if by_set_order and not only_defines(self._fingerprinter):
+            raise CheckError(
+                f"{_about_sets(by_set_order)}, so workers cannot be checked. {_SET_ADVICE}"
+            )
+        self._note_set_order(by_set_order)
+        if outputs - by_set_order:
             raise CheckError(
                 f"{judge.describe(found, 'on a worker', 'in your own process')}. The workers are "
                 "new interpreters, which do not execute the top of your script. The likely cause "
@@ -109,20 +120,24 @@ class ContextCheck:
             found = self._judge.compare(rows, worker, _SET_ORDER_PATIENCE, place=Place(hash_seed=0))
         except (StudyError, WorkerError):
             return  # The study runs only in copies of the user's process.
-        if found.difference and self._note_set_order(found.difference, worker):
-            why = "The order of a set differs from one start of Python to the next."
-            raise Restart(why, self._findings.mode._replace(start="loaded"))
+        if not (outputs := found.difference and self._judge.by_set_order(found.difference, worker)):
+            return
+        self._note_set_order(outputs)
+        if only_defines(self._fingerprinter):
+            # New interpreters have one fixed order, and here they lack nothing of the script's.
+            raise Restart(_about_sets(outputs), self._findings.mode._replace(start="loaded"))
+        self._findings.warn(
+            f"{_about_sets(outputs)}, so another run gives other values. {_SET_ADVICE}"
+        )
 
-    def _note_set_order(self, found: Difference, worker: Repeater) -> set[str]:
-        if outputs := self._judge.by_set_order(found, worker):
-            with self._findings.changing() as notes:
-                notes.by_set_order = sorted({*notes.by_set_order, *outputs})
-            self._findings.notify(
-                f"The order of a set of strings decides {', '.join(sorted(outputs))}. Workers use "
-                "one fixed order, so that cannot be checked against your own process. Sort the "
-                "set, or start Python with PYTHONHASHSEED=0."
-            )
-        return outputs
+    def _note_set_order(self, outputs: set[str]) -> None:
+        with self._findings.changing() as notes:
+            notes.by_set_order = sorted({*notes.by_set_order, *outputs})
+
+
+def _about_sets(outputs: set[str]) -> str:
+    names = ", ".join(sorted(outputs))
+    return f"the order of a set of strings decides {names}. It differs at each start of Python"
 
 
 def _some_rows(made: list[Stretch]) -> list[Row]:

@@ -1,7 +1,7 @@
 """Which rows the order check wants most: a leak may reach only one level of one factor."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from sstudy.definition.grid import Grid
 from sstudy.execution.worker.study import Setup
 
 _MOST_LEVELS_OF_A_FACTOR = 12
-_MOST_URGENT_CHECKS = 12
+_MOST_OVER_BUDGET, _SECONDS_OVER_BUDGET = 12, 1
 _ANY_LEVEL = -1
 
 
@@ -34,8 +34,8 @@ class Coverage:
         }
         self._shared_levels = setup.shared_levels
         self._checked_after: Counter[int] = Counter()
-        self._cleared: set[tuple[str, int, bool]] = set()
-        self._n_urgent = 0
+        self._evidence: dict[tuple[str, int, bool], float] = defaultdict(float)
+        self._n_over_budget, self._over_budget = 0, 0.0
         self._lock = threading.Lock()
 
     def followed(self, levels: Iterable[int]) -> set[int]:
@@ -48,13 +48,19 @@ class Coverage:
 
     def is_urgent(self, exposure: Exposure) -> bool:
         """Say whether it follows a change that is not yet known to be harmless to it."""
-        return self._n_urgent < _MOST_URGENT_CHECKS and not self._doubts(exposure) <= self._cleared
+        has_room = (
+            self._n_over_budget < _MOST_OVER_BUDGET or self._over_budget < _SECONDS_OVER_BUDGET
+        )
+        return has_room and any(self._evidence[doubt] < 1 for doubt in self._doubts(exposure))
 
-    def note_check(self, exposure: Exposure, *, is_over_budget: bool) -> None:
+    def note_check(self, exposure: Exposure, *, weight: float, seconds_over_budget: float) -> None:
+        """Checks of a total weight of 1 clear a doubt."""
         with self._lock:
-            self._n_urgent += is_over_budget
+            self._n_over_budget += bool(seconds_over_budget)
+            self._over_budget += seconds_over_budget
             doubts = self._doubts(exposure)
-            self._cleared |= doubts | {(name, level, False) for name, level, _ in doubts}
+            for doubt in doubts | {(name, level, False) for name, level, _ in doubts}:
+                self._evidence[doubt] += weight
             for level in [_ANY_LEVEL, *self.followed(exposure.levels)]:
                 self._checked_after[level] = max(self._checked_after[level], exposure.n_levels_run)
 

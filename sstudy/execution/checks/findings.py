@@ -11,6 +11,16 @@ from sstudy.execution.checks.rows import FAILURE
 from sstudy.execution.main_thread import MainThread
 from sstudy.store.notes import Notes
 
+_UNREPEATABLE = (
+    "is not repeatable: the same seed gives another value. If it is a timing, list it in "
+    "`volatile`. Otherwise its random numbers come from a generator that sstudy cannot seed, such "
+    "as default_rng() or one in another process: give that `rng`, or a seed drawn from it."
+)
+_FLAKY = (
+    "a replication that succeeded has failed when a check repeated it, or the other way round. "
+    "If it writes files, skip that while SSTUDY_CHECK is set."
+)
+
 Start = Literal["", "loaded", "new"]
 """Workers are copies of the user's process if they can be; of a new interpreter; or of nothing."""
 
@@ -23,8 +33,9 @@ class Mode(NamedTuple):
 class Restart(Exception):
     """The rows of this run are in doubt, and other workers will get them right."""
 
-    def __init__(self, why: str, mode: Mode) -> None:
+    def __init__(self, why: str, mode: Mode, *, is_leak: bool = False) -> None:
         super().__init__(why)
+        self.is_leak = is_leak
         self.mode = mode
 
 
@@ -80,13 +91,7 @@ class Findings:
             new = sorted(set(outputs) - self.exempt())
             notes.unrepeatable += new
         for name in new:
-            what = "whether a replication fails" if name == FAILURE else f"the output {name!r}"
-            self.warn(
-                f"{what} is not repeatable: the same seed gives another value. Unless it is a "
-                "timing, its random numbers come from a generator that sstudy cannot seed, such "
-                "as default_rng() or one in another process: give that `rng`, or a seed drawn "
-                "from it. Otherwise list the output in `volatile`."
-            )
+            self.warn(_FLAKY if name == FAILURE else f"the output {name!r} {_UNREPEATABLE}")
 
     def warn(self, message: str) -> None:
         def warn() -> None:

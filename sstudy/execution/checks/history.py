@@ -65,6 +65,10 @@ class History:
             for change in inputs.changes_since(notes):
                 self._changes[change].add(run)
 
+    @property
+    def is_unconfirmed(self) -> bool:
+        return bool(self.unchecked) and not self.is_confirmed
+
     def keep(self) -> None:
         for run in self._origins:
             notes = self.notes.get(run, Notes())

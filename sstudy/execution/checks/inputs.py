@@ -6,23 +6,28 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
+from itertools import islice
 from typing import NamedTuple
+
+import psutil
 
 from sstudy.definition.design import Design
 from sstudy.errors import WorkerError
 from sstudy.execution.checks.findings import Findings
-from sstudy.execution.messages import EDITED, Report
+from sstudy.execution.messages import EDITED, OpenedFile, Report
 from sstudy.execution.payload.environment import CREDENTIALS
 from sstudy.fingerprint.arrays import file_digest, stamp_of
 from sstudy.fingerprint.code import Code, describe_level, possible_parts
+from sstudy.fingerprint.named_files import NamedFiles
 from sstudy.store.notes import Notes
 
 MOST_FILES = 20_000
 _BESIDE_STUDY = "<study>/"
 _VARIABLE, _LEVEL_TYPE = "environment variable ", "the type of "
+_DATED = (".gz", ".zip", ".xlsx", ".dta", ".pt", ".h5", ".mat")
 _OF_THE_JOB = re.compile(
     r"(SLURM|PBS|LSB|SGE|RAY|SSTUDY)_.*|.*_NUM_THREADS|CUDA_VISIBLE_DEVICES|JOB_ID|"
-    r"TMP|TEMP|TMPDIR|HOSTNAME|HOME|USER|PWD|PATH"
+    r"TMPDIR|HOSTNAME|HOME|USER|PWD|PATH"
 )
 
 
@@ -45,17 +50,15 @@ class Inputs:
         # Those in `depends_on` are in the fingerprint, of just the configurations that need them.
         self._declared = {os.path.abspath(file) for file in code.fingerprinter.files}
         self._written: set[str] = set()
+        self._may_be_outputs: dict[str, str] = {}
+        self._named = NamedFiles(design, code, self._folder)
 
     def record_start(self, notes: Notes) -> None:
         notes.values |= self._values
-        levels = (level.value for level in self._design.grid.levels if type(level.value) is str)
-        uses = self._code.fingerprinter.uses()
-        texts = {*levels, *(text for one in uses for text in [*one.texts, *one.held_texts])}
-        for text in texts:
-            if "." in text and len(notes.named_files) < MOST_FILES and os.path.isfile(text):
-                name = self._portable(os.path.normpath(text))
-                if not self._is_declared(name) and (now := self._file_now(name)):
-                    notes.named_files[name] = now
+        for path in islice(self._named.files, MOST_FILES):
+            name = self._portable(path)
+            if not self._is_declared(name) and (now := self._file_now(name)):
+                notes.named_files[name] = now
 
     def record(self, report: Report, findings: Findings) -> None:
         """Raise WorkerError if workers have read two versions of a file."""
@@ -68,10 +71,8 @@ class Inputs:
         if report.files or not variables <= known.values.keys():
             with findings.changing() as notes:
                 notes.values |= {name: _variable_digest(name) for name in variables}
-                for given, file in report.files.items():
-                    self._record_file(
-                        notes, self._portable(given), file and [file.digest, file.stamp]
-                    )
+                for file in report.files:
+                    self._record_file(notes, self._portable(file.name), file)
 
     def changes_since(self, notes: Notes) -> Iterator[Change]:
         for files, is_certain in ((notes.files, True), (notes.named_files, False)):
@@ -81,7 +82,10 @@ class Inputs:
                     not self._is_declared(name)
                     and (self._file_now(name, read) or read)[0] != read[0]
                 ):
-                    yield Change(f"file {name.removeprefix(_BESIDE_STUDY)}", is_certain)
+                    yield Change(
+                        f"file {name.removeprefix(_BESIDE_STUDY)}",
+                        is_certain and not self._is_new(name),
+                    )
         for name in {*notes.values, *self._values}:
             before, now = notes.values.get(name), self._value_now(name)
             if before != now and name.startswith(_LEVEL_TYPE):
@@ -96,20 +100,30 @@ class Inputs:
         names = {*notes.values, *self._values}
         notes.values = {name: now for name in names if (now := self._value_now(name))}
 
-    def _record_file(self, notes: Notes, name: str, read: list[str] | None) -> None:
-        if read is None or name in self._written:
+    def _record_file(self, notes: Notes, name: str, file: OpenedFile) -> None:
+        """A file is an output if replications write it, or if it is new whenever they read it."""
+        is_input = name in notes.files or not file.may_be_output
+        before = notes.files[name][0] if name in notes.files else self._may_be_outputs.get(name)
+        is_other = file.digest == EDITED or before not in (None, file.digest)
+        if not file.stamp or name in self._written or (is_other and not is_input):
             if len(self._written) < MOST_FILES:
                 self._written.add(name)
             notes.files.pop(name, None)
             notes.named_files.pop(name, None)
-        elif EDITED in read or notes.files.get(name, read)[0] != read[0]:
+        elif is_other:
             raise WorkerError(
                 f"Replications have read two versions of {name.removeprefix(_BESIDE_STUDY)}: it "
                 "was edited during the run, or differs between nodes. The stored results are "
                 "those of the first."
             )
-        elif len(notes.files) < MOST_FILES:
-            notes.files[name] = read
+        elif len(notes.files) + len(self._may_be_outputs) < MOST_FILES:
+            (notes.files if is_input else notes.named_files)[name] = [file.digest, file.stamp]
+            self._may_be_outputs |= {} if is_input else {name: file.digest}
+
+    def _is_new(self, name: str) -> bool:
+        """An archive holds the date, so a script that writes one at each start changes it."""
+        path = name.replace(_BESIDE_STUDY, self._folder, 1)
+        return path.endswith(_DATED) and os.stat(path).st_mtime > psutil.Process().create_time()
 
     def _is_declared(self, name: str) -> bool:
         return os.path.abspath(name.replace(_BESIDE_STUDY, self._folder, 1)) in self._declared
@@ -139,7 +153,10 @@ class Inputs:
             for level in self._design.grid.levels
             if not level.is_object and (spelt := _types(level.value)) != _types(level.label)
         }
-        return types | possible_parts(self._code)
+        listings = {
+            f"the files that match {text}": names for text, names in self._named.listings.items()
+        }
+        return types | listings | possible_parts(self._code)
 
     @cached_property
     def _levels(self) -> dict[str, int]:

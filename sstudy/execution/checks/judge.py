@@ -10,13 +10,14 @@ from sstudy.definition.grid import Grid
 from sstudy.definition.labels import describe
 from sstudy.errors import CheckError, StudyError, WorkerError
 from sstudy.execution.checks.findings import Findings, Restart
-from sstudy.execution.checks.rows import Row, rows_of_repeat
+from sstudy.execution.checks.rows import FAILURE, Row, rows_of_repeat
 from sstudy.execution.messages import FRESH, SAME, Batch, Place, Report
 from sstudy.store.configurations import listed
 
 # A flag or a count from an unseeded generator often repeats by chance, and a clock within a second.
 _PROOF_SECONDS = 1.2
 _REPEATS_OF_MANY_DIGITS = 3
+_ROWS_THAT_TELL = 40
 
 
 class Repeater(Protocol):
@@ -85,7 +86,11 @@ class Judge:
             is_long_enough = n_repeats and time.monotonic() > began + _PROOF_SECONDS
             if is_long_enough or (has_digits and n_repeats >= _REPEATS_OF_MANY_DIGITS):
                 return Difference(row, fresh, outputs)
-            if not (later := _again(reference, row, place=place)):
+            # A rounded timing repeats too, and is always longer in a fresh process.
+            later = (
+                None if n_repeats else _again(reference, row, place=place._replace(is_slowed=True))
+            )
+            if not (later := later or _again(reference, row, place=place)):
                 return None
             self._findings.note_unrepeatable(fresh.differences(later))
             n_repeats += 1
@@ -119,6 +124,11 @@ class Judge:
         if mode.is_isolated:
             # Both were fresh, so something outside the process has changed in between.
             return self._findings.note_unrepeatable(found.outputs)
+        if FAILURE in found.reference.outputs:
+            again = _again(worker, found.row, place=SAME)
+            if again and not again.differences(found.reference):
+                # It fails wherever it is repeated, so its first call has left something outside.
+                return self._findings.note_unrepeatable({FAILURE})
         if not changes and mode.start != "new":
             varying = self._varying_between_interpreters(
                 found.row, worker, found.outputs, same_hash=True
@@ -128,7 +138,7 @@ class Judge:
                 why = "Copies of one process would share a generator that a library seeds itself."
                 raise Restart(why, mode._replace(start="new"))
         cause = listed(changes) or "a global, a cache or a library's setting"
-        if _counts_calls(found, worker):
+        if has_counter(found.row, worker, changes) or _counts_calls(found, worker):
             raise CheckError(
                 f"{told}. Each replication advances a generator or a counter outside the "
                 f"function, probably {cause}, so all workers would repeat the same steps. Draw "
@@ -141,7 +151,7 @@ class Judge:
             "at the top of the script."
         )
         self._findings.warn(why)
-        raise Restart(why, mode._replace(is_isolated=True))
+        raise Restart(why, mode._replace(is_isolated=True), is_leak=True)
 
     def describe(self, found: Difference, of_row: str, of_reference: str) -> str:
         replication, value, other = found.row.first_difference(found.reference, min(found.outputs))
@@ -168,6 +178,30 @@ def _counts_calls(found: Difference, worker: Repeater) -> bool:
         return False
     moved = found.reference.differences(one) & found.reference.differences(both)
     return bool((found.outputs & moved & one.differences(both)) - one.differences(other))
+
+
+def has_counter(row: Row, worker: Repeater, changes: Mapping[str, bool]) -> bool:
+    """Say whether a changed object moves on with every replication, whichever that is."""
+
+    def state(*steps: int) -> set[tuple[str, bytes]]:
+        starts = (row.task.calls.start + step * row.task.block for step in steps)
+        batch = [row.task._replace(start=at, stop=at + 1) for at in starts]
+        digests = worker.repeat(batch, Place(tells_state=True), math.inf).state
+        return {(name, digest) for name, digest in digests.items() if name in changes}
+
+    alike = state(0) & state(1) if changes else set()
+    for steps in ((0, 1), (0, 1, 2)):
+        alike -= state(*steps) if alike else set()
+    return bool(alike)
+
+
+def is_telling(row: Row, exempt: Collection[str]) -> bool:
+    """Say whether every output has so many digits that it could not agree by chance."""
+    names = row.outputs - set(exempt)
+    is_long = row.block.stop - row.block.start >= _ROWS_THAT_TELL
+    return bool(names) and (
+        is_long or all(_has_many_digits(row.shown(name, row.block.start)) for name in names)
+    )
 
 
 def _has_many_digits(shown: str) -> bool:

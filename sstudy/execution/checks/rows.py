@@ -11,6 +11,7 @@ FAILURE = "(failure)"
 # These tell of the machine, which may lack a file, a library, a variable or memory for a copy.
 _LACKS = (
     "FileNotFound",
+    "FileExists",
     "Permission",
     "OSError",
     "Import",
@@ -43,9 +44,9 @@ class Row(NamedTuple):
     def first_difference(self, other: "Row", name: str) -> tuple[int, str, str]:
         """Return the replication, and each side's value as text."""
         at = self.block.differences(other.block)[name]
-        return at, self._shown(name, at), other._shown(name, at)
+        return at, self.shown(name, at), other.shown(name, at)
 
-    def _shown(self, name: str, replication: int) -> str:
+    def shown(self, name: str, replication: int) -> str:
         value = self.block.within(replication, replication + 1).rows()[0].get(name, ABSENT)
         if name == FAILURE:
             return "a result" if value is ABSENT else value

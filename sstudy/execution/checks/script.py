@@ -10,7 +10,7 @@ from functools import partial
 from unittest import mock
 
 from sstudy.execution.backends.local import visible_gpus
-from sstudy.execution.messages import FRESH, Batch, Place, Report, size_of
+from sstudy.execution.messages import Batch, Place, Report, size_of
 from sstudy.execution.worker.batch import LIMIT, BatchRunner
 from sstudy.execution.worker.in_process import in_this_process
 from sstudy.execution.worker.outputs import Encoder
@@ -40,7 +40,7 @@ class Script:
 
     def repeat(self, batch: Batch, place: Place, seconds: float) -> Report:
         workers = self._workers
-        if workers.copy or place != FRESH:
+        if workers.copy or place.hash_seed is not None:
             try:
                 supply = workers.supply("" if workers.copy else "new")
                 return WorkerProcess(supply, self._device, {}).repeat(batch, place, seconds)

@@ -9,9 +9,10 @@ import signal
 import stat
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -26,6 +27,9 @@ _THREAD_VARIABLES = (
     "NUMBA_NUM_THREADS",
     "LOKY_MAX_CPU_COUNT",
 )
+
+_written: list[Any] = []
+"""In a copy, the files that its parents had open for writing."""
 
 
 def can_fork() -> bool:
@@ -45,12 +49,15 @@ def has_numba_threads() -> bool:
 
 def fork(main: Callable[[], object]) -> int | None:
     """Run `main` in a copy that leads a process group, unless a library warns against forking."""
+    n_inherited = len(_written)
+    _written.extend(_written_files())
     flush_output()
     with warnings.catch_warnings(record=True, action="always") as caught:
         pid = os.fork()
     # Python itself warns of any thread at all, such as those of a notebook.
     is_unsafe = any(warning.category is not DeprecationWarning for warning in caught)
     if pid:
+        del _written[n_inherited:]
         if is_unsafe:
             os.waitpid(pid, 0)
         return None if is_unsafe else pid
@@ -70,9 +77,35 @@ def fork_in_pools() -> None:
 
 
 def flush_output() -> None:
-    for stream in (sys.stdout, sys.stderr):
+    _flush([sys.stdout, sys.stderr, *_written])
+
+
+def _flush(files: Iterable[Any]) -> None:
+    for file in files:
         with suppress(Exception):
-            stream.flush()
+            file.flush()
+
+
+def _written_files() -> list[Any]:
+    """Return the files that the script has open for writing. A worker ends without closing them."""
+    descriptors = {at for at, _ in _open_files() if at > 2 and _is_buffered_output(at)}
+    if not descriptors:
+        return []
+    files = [one for one in gc.get_objects() if type(one) in (io.TextIOWrapper, io.BufferedWriter)]
+    return [file for file in files if _descriptor_of(file) in descriptors]
+
+
+def _is_buffered_output(descriptor: int) -> bool:
+    with suppress(OSError):
+        is_written = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
+        return is_written and stat.S_ISREG(os.fstat(descriptor).st_mode)
+    return False
+
+
+def _descriptor_of(file: Any) -> int | None:
+    with suppress(ValueError, OSError):
+        return file.fileno()
+    return None
 
 
 def print_directly() -> None:
@@ -133,6 +166,6 @@ def _reopen_if_read(descriptor: int) -> None:
 
 
 def _open_files() -> Iterator[tuple[int, str]]:
-    for name in os.listdir("/proc/self/fd"):
+    for name in os.listdir("/proc/self/fd") if sys.platform == "linux" else ():
         with suppress(OSError):
             yield int(name), os.readlink(f"/proc/self/fd/{name}")

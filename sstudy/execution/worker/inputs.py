@@ -11,7 +11,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from sstudy.definition.seeds import spec_from_later_finders
-from sstudy.execution.messages import EDITED, OpenedFile, Report
+from sstudy.execution.messages import OpenedFile, Report
 from sstudy.execution.worker.study import Setup
 from sstudy.fingerprint.arrays import stamp_of
 from sstudy.fingerprint.origins import Origins, is_installed
@@ -20,7 +20,7 @@ _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/etc/", "/usr/lib/", "/usr/share/")
 _LIBRARY_FOLDERS = frozenset({"site-packages", "dist-packages", "__pycache__"})
 _SOURCE_READERS = frozenset({"importlib._bootstrap", "importlib._bootstrap_external", "linecache"})
 _LOOK_UPS = (os.getenv.__code__, Mapping.get.__code__, Mapping.__contains__.__code__)
-_WRITING = os.O_WRONLY | os.O_RDWR
+_WRITING = os.O_WRONLY | os.O_CREAT
 _MOST_REMEMBERED = 100_000
 # A file's date comes from a clock that ticks only every few milliseconds.
 _CLOCK_SECONDS = 0.02
@@ -33,7 +33,7 @@ class Inputs:
         self._setup = setup
         self._origins = Origins(setup.own_packages)
         self._folder = os.getcwd()
-        self._stamps: dict[str, str | None] = {}
+        self._known: dict[str, OpenedFile] = {}
         self._report = Report()
         self._since = time.time()
 
@@ -62,7 +62,7 @@ class Inputs:
                 # The file may have been edited since the run began.
                 loader.get_code = lambda _: loader.source_to_code(text, loader.path)  # type: ignore[method-assign, assignment]
             elif not is_installed(Path(loader.path)) and not name.startswith("sstudy"):
-                self._note_file(loader.path, is_written=False)
+                self._note_file(loader.path)
         return spec
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -72,30 +72,33 @@ class Inputs:
                     return
                 if self._origins.is_loaded_own(module):
                     break
-            self._note_file(os.fsdecode(arguments[0]), is_written=bool(arguments[2] & _WRITING))
+            self._note_file(os.fsdecode(arguments[0]), arguments[2])
 
-    def _note_file(self, given: str, *, is_written: bool) -> None:
+    def _note_file(self, given: str, flags: int = os.O_RDONLY) -> None:
         try:
             path = os.path.abspath(given)
             if path.startswith(_SYSTEM_FOLDERS) or _LIBRARY_FOLDERS & set(path.split(os.sep)):
                 return
             is_relative = not os.path.isabs(given) and os.getcwd() == self._folder
-            status = None if is_written else os.stat(path)
+            status = None if flags & _WRITING else os.stat(path)
         except (OSError, ValueError):
             return
-        name = os.path.normpath(given) if is_relative else path
-        stamp, known = status and stamp_of(status), self._stamps.get(name, "")
-        if known in (None, stamp) or (status and not stat.S_ISREG(status.st_mode)):
-            return
-        began = max(self._since - _CLOCK_SECONDS, self._setup.started)
-        if status and not known and status.st_mtime >= began and status.st_ctime >= began:
-            # Made a moment ago, and so by a program that this replication called.
-            stamp = None
-        if len(self._stamps) < _MOST_REMEMBERED:
-            self._stamps[name] = stamp
-        if stamp and self._report.files.get(name):
-            stamp = EDITED
-        self._report.files[name] = OpenedFile(path, stamp) if stamp else None
+        file = OpenedFile(os.path.normpath(given) if is_relative else path, path, "")
+        if status:
+            began = max(self._since - _CLOCK_SECONDS, self._setup.started)
+            is_recent = min(status.st_mtime, status.st_ctime) >= began
+            file = file._replace(
+                stamp=stamp_of(status), may_be_output=is_recent or bool(flags & os.O_RDWR)
+            )
+        known = self._known.get(file.name)
+        if (
+            known != file
+            and (not known or known.stamp)
+            and (not status or stat.S_ISREG(status.st_mode))
+        ):
+            self._report.files.append(file)
+            if len(self._known) < _MOST_REMEMBERED:
+                self._known[file.name] = file
 
     def _note_variable(self, name: str) -> None:
         frame = sys._getframe(2)

@@ -11,6 +11,7 @@ import random
 import signal
 import socket
 import sys
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +22,7 @@ from typing import Any, NamedTuple
 
 from sstudy.definition.seeds import seeding
 from sstudy.errors import StudyError, WorkerError
-from sstudy.execution.messages import Report
+from sstudy.execution.messages import Place, Report
 from sstudy.execution.payload.environment import CREDENTIALS
 from sstudy.execution.payload.study import unpack
 from sstudy.execution.worker import forking
@@ -37,6 +38,7 @@ from sstudy.fingerprint.values import find_by_name
 CURSOR_BYTES = 32
 """The shared file holds the cursor, and after it the Python stack of a crash or a timeout."""
 DUMP_STACK = signal.SIGUSR2
+_TICK_SECONDS = 0.004
 
 
 class Role(NamedTuple):
@@ -145,10 +147,15 @@ class _Worker:
         os.environ.update(role.environment)
         padding = _prepare_for_check() if role.is_for_check else None  # noqa: F841
         inputs = Inputs(setup)
+        place: Place | None = None
 
         def send(report: Report) -> None:
             report.versions = self._versions.news()
             inputs.hand_over(report)
+            if not place:
+                forking.flush_output()
+            if place and place.tells_state and report.is_last:
+                report.state = self._shared_state.digests()
             try:
                 if report.finished and not role.is_for_check:
                     report.changes = self._shared_state.changes(look=role.is_reused)
@@ -169,8 +176,10 @@ class _Worker:
             warnings.showwarning = runner.note_warning  # type: ignore[assignment]
             _save_on_sigterm(runner, link.cursor)
             while True:
-                batch, is_for_check = link.connection.recv()
-                os.environ[CHECK_VARIABLE] = "1" * is_for_check
+                batch, place = link.connection.recv()
+                os.environ[CHECK_VARIABLE] = "1" if place else ""
+                if place and place.is_slowed:
+                    _slow_down()
                 inputs.hand_over(Report())
                 runner.run(batch)
 
@@ -193,19 +202,30 @@ def _prepare_for_check() -> list[bytearray]:
     return [bytearray(chance.randrange(520, 2**scale)) for scale in range(10, 18)]
 
 
+def _slow_down() -> None:
+    def pause(*_: object) -> None:
+        until = time.thread_time() + 2 * _TICK_SECONDS
+        while time.thread_time() < until:
+            pass
+        signal.setitimer(signal.ITIMER_PROF, _TICK_SECONDS)
+
+    signal.signal(signal.SIGPROF, pause)
+    signal.siginterrupt(signal.SIGPROF, False)
+    pause()
+
+
 def _show_every_warning(runner_filters: list[tuple[Any, ...]]) -> None:
-    """Let warnings through to be counted, but keep those that the user made errors as errors."""
-    of_libraries = [rule for rule in warnings.filters if rule[0] == "ignore" and rule[1]]
-    of_runner = []
-    if any(action == "error" for action, *_ in runner_filters):
-        for action, message, category, module, line in runner_filters:
-            if found := find_by_name(*category):
-                of_runner.append(
-                    (action if action == "error" else "always", message, found, module, line)
-                )
+    """Keep what the script ignores or makes an error, and show the rest, to be counted."""
+    of_runner = [
+        (action, message, found, module, line)
+        for action, message, category, module, line in runner_filters
+        if (found := find_by_name(*category))
+    ]
+    filters = [*of_runner, *(rule for rule in warnings.filters if rule not in of_runner)]
     warnings.resetwarnings()
-    warnings.filters[:] = of_runner + of_libraries  # type: ignore[index]
-    warnings.simplefilter("ignore", ResourceWarning, append=True)
+    warnings.filters[:] = [  # type: ignore[index]
+        (action if action in ("error", "ignore") else "always", *rest) for action, *rest in filters
+    ]
     warnings.simplefilter("always", append=True)
 
 

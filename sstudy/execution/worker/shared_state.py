@@ -51,6 +51,9 @@ class SharedState:
         self._spent += perf_counter() - began
         return changes
 
+    def digests(self) -> dict[str, bytes]:
+        return {name: self._hash(read()).digest for name, read in self._readers.items()}
+
     def _changed_values(self) -> Iterator[tuple[str, bool]]:
         for name, read in list(self._readers.items()):
             before, now = self._before[name], self._hash(read())

@@ -111,7 +111,7 @@ class WorkerProcess:
             self._checking = worker
         try:
             worker.start()
-            for report in worker._run(batch, is_for_check=True):
+            for report in worker._run(batch, place=place):
                 merged.extend(report)
         finally:
             if worker is not self:
@@ -152,7 +152,7 @@ class WorkerProcess:
                 return
             yield report
 
-    def _run(self, batch: Batch, *, is_for_check: bool = False) -> Iterator[Report]:
+    def _run(self, batch: Batch, *, place: Place | None = None) -> Iterator[Report]:
         child = self._child
         if child is None or self._is_stopped():
             yield Report(returned=list(batch), is_last=True)
@@ -162,7 +162,7 @@ class WorkerProcess:
         watch = _Stopwatch(batch)
         overdue: Task | None = None
         with suppress(EOFError, OSError):
-            child.connection.send((batch, is_for_check))
+            child.connection.send((batch, place))
             while time.monotonic() < self._stop_at:
                 if child.connection.poll(TICK_SECONDS):
                     report = self._receive(child)
@@ -186,7 +186,7 @@ class WorkerProcess:
                 if overdue:
                     child.dump_stack()
                     break
-                if watch.seconds() < _OVERRUN_SECONDS or is_for_check:
+                if watch.seconds() < _OVERRUN_SECONDS or place:
                     continue
                 # The batch is slower than foreseen: let other workers have the rest.
                 shortened = end_of_turns(batch, max(position, reported))
@@ -213,8 +213,7 @@ class WorkerProcess:
         report.hardware = hardware(self._device, self._supply.setup.threads)
         if not self._has_reported:
             report.start_seconds, self._has_reported = child.start_seconds, True
-        opened = {} if self._role.is_for_check else report.files
-        report.files = {name: file and _with_digest(file) for name, file in opened.items()}
+        report.files = [] if self._role.is_for_check else [*map(_with_digest, report.files)]
         return report
 
     def _report_end(
@@ -243,16 +242,18 @@ class WorkerProcess:
         return child.end(wait=wait)
 
 
-@lru_cache(maxsize=100_000)
-def _with_digest(file: OpenedFile) -> OpenedFile | None:
+def _with_digest(file: OpenedFile) -> OpenedFile:
     """A file that is gone already was a replication's own."""
     try:
-        digest = file_digest(file.path)
-        return file._replace(
-            digest=digest if stamp_of(os.stat(file.path)) == file.stamp else EDITED
-        )
+        return file._replace(digest=_digest_at(file.path, file.stamp)) if file.stamp else file
     except OSError:
-        return None
+        return file._replace(stamp="")
+
+
+@lru_cache(maxsize=100_000)
+def _digest_at(path: str, stamp: str) -> str:
+    digest = file_digest(path) if stamp_of(os.stat(path)) == stamp else EDITED
+    return digest if stamp_of(os.stat(path)) == stamp else EDITED
 
 
 class _Stopwatch:
