@@ -73,23 +73,25 @@ def summarise(
     """Return the summary of the whole, whose rows are each about one configuration."""
     if source.n_done.sum() <= ROWS_AT_ONCE:
         return summary(read_named(source, names))
-    part_of = _parts(source, reference)
+    grid, frames = source.outline.configurations, []
     with one_warning_for_all():
-        frames = [
-            summary(read_named(source.subset(part_of == part), names))
-            for part in np.unique(part_of)
-        ]
-    grid, whole = source.outline.configurations, pd.concat(frames, ignore_index=True)
-    positions = levels.group(pd.concat([grid, whole[grid.columns]]), grid.columns)[len(grid) :]
-    return whole.take(np.argsort(positions, kind="stable")).reset_index(drop=True)
+        for own, needed in _parts(source, reference):
+            frame = summary(read_named(source.subset(needed), names))
+            both = pd.concat([grid[needed], frame[grid.columns]])
+            frame.index = np.flatnonzero(needed)[levels.group(both, grid.columns)[needed.sum() :]]
+            frames.append(frame[own[frame.index]])
+    return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
 
 
-def _parts(source: Source, reference: Reference | None) -> np.ndarray:
-    """Number the configurations' parts. One that is compared stays with its counterpart."""
-    leader = np.arange(len(source.n_done))
-    if reference is not None:
-        counterparts = Counterparts(source.outline, reference)
-        leaders = counterparts.of[counterparts.is_compared]
-        leader = np.where(np.isin(counterparts.of, leaders), counterparts.of, leaders[0])
-    sizes = np.bincount(leader, source.n_done)
-    return ((np.cumsum(sizes) - sizes) // ROWS_AT_ONCE)[leader]
+def _parts(source: Source, reference: Reference | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Mark each part's configurations, and those with the counterparts that they need."""
+    part_of = (np.cumsum(source.n_done) - source.n_done) // ROWS_AT_ONCE
+    counterparts = None if reference is None else Counterparts(source.outline, reference)
+    for part in np.unique(part_of):
+        own = part_of == part
+        needed = own.copy()
+        if counterparts:
+            # A comparison refuses a part in which nothing is compared.
+            needed[counterparts.is_compared.argmax()] |= not counterparts.is_compared[own].any()
+            needed[counterparts.of[needed & (counterparts.of >= 0)]] = True
+        yield own, needed

@@ -36,6 +36,10 @@ class Block:
     timings: dict[str, Column | float]
     """The seconds of the function and of each step: for each replication, or one for all."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Several times as fast as the default, and a wide grid sends one for each configuration.
+        return Block, (self.start, self.stop, self.outputs, self.timings)
+
     @classmethod
     def of_rows(
         cls, start: int, rows: list[dict[str, Any]], timings: dict[str, Column | float]
@@ -126,6 +130,17 @@ class TaskResult:
     failures: list[Failure] = field(default_factory=list)
     warnings: list[tuple[int, dict[str, int]]] = field(default_factory=list)
     """(replication, how often each message came)"""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        place = self.configuration, self.start, self.stop, self.device
+        return TaskResult, (
+            *place,
+            self.seconds,
+            self.n_bytes,
+            self.blocks,
+            self.failures,
+            self.warnings,
+        )
 
     def within(self, start: int, stop: int) -> "TaskResult":
         if (start, stop) == (self.start, self.stop):

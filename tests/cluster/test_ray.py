@@ -194,6 +194,28 @@ def test_a_nodes_workers_share_one_file_of_large_arrays(project, run):
     assert frame["by"].nunique() > 1 and frame["x"].nunique() == 1 and frame["x"][0] != "0"
 
 
+def test_steps_in_blocks_run_once_and_give_the_local_rows(project, run):
+    project.write(
+        "study.py",
+        """
+        import os, time, sstudy
+
+        def data(n, size, rng):
+            time.sleep(0.02)
+            return rng.normal(size=(size, n)), time.time_ns()
+
+        @sstudy.study(grid={"n": [2, 3], "m": [1, 2, 3]}, replications=300, block=10, steps=data,
+                      volatile="made")
+        def s(data, m, size):
+            return {"x": m * data[0].sum(axis=1), "made": [data[1]] * size}
+        """,
+    )
+    project.sstudy("run", "study.py", "--db", "local.db")
+    project.sstudy(*run)
+    frame, local = project.frame(), project.frame(project.folder / "local.db")
+    assert frame["x"].equals(local["x"]) and frame["made"].nunique() == 60
+
+
 def test_a_relative_path_on_a_shared_disk_starts_at_the_runners_folder(project, run, nodes):
     (nodes.folder / "data.txt").write_text("7")
     study = project.write(

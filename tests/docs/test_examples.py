@@ -75,6 +75,10 @@ def test_an_example_study(project, script, figure):
     assert (project.folder / figure).exists()
 
 
+def test_the_lasso_example(project):
+    assert "Universal" in project.python(ROOT / "examples" / "lasso.py")
+
+
 def test_the_added_independence_test(project):
     shutil.copy(ROOT / "examples" / "add_an_independence_test.py", project.folder)
     added = "add_an_independence_test.py:partial_rank_correlation"

@@ -20,6 +20,8 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sstudy.definition.seeds import seeding
 from sstudy.errors import StudyError, WorkerError
 from sstudy.execution.messages import Place, Report
@@ -39,6 +41,7 @@ CURSOR_BYTES = 32
 """The shared file holds the cursor, and after it the Python stack of a crash or a timeout."""
 DUMP_STACK = signal.SIGUSR2
 _TICK_SECONDS = 0.004
+_REUSED_BYTES = 30 * 2**20
 
 
 class Role(NamedTuple):
@@ -114,6 +117,9 @@ class _Worker:
         self._study = study
         _show_every_warning(study.setup.warning_filters)
         forking.fork_in_pools()
+        # Once it has freed this much at once, malloc reuses temporary arrays' memory, where it
+        # would have the kernel map and clear new pages for each.
+        np.empty(_REUSED_BYTES, np.uint8)
         self._versions = Versions(study.setup.libraries)
         self._shared_state = SharedState(study)
 

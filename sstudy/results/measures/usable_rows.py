@@ -190,7 +190,10 @@ def one_warning_for_all() -> Iterator[None]:
     finally:
         _waiting_warnings.reset(token)
     for what, parts in waiting.items():
-        warn_if_incomplete(pd.concat(parts), what)
+        whole = pd.concat(parts)
+        warn_if_incomplete(
+            whole.take(levels.first_rows(levels.group(whole, levels.keys_of(whole)))), what
+        )
 
 
 def warn_if_incomplete(summary: pd.DataFrame, what: str) -> None:
