@@ -8,8 +8,9 @@ demo: .venv/has-base
 	$(BIN)/sstudy reproduce table-1 table-2 table-3 figure-5 figure-6 --out out
 
 # One thread each, or the two test processes' thread pools fight over the cores.
+# The tests start Python a thousand times, so it keeps its bytecode.
 test: .venv/has-dev
-	OMP_NUM_THREADS=1 tests/loopback $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= tests/loopback $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/has-dev
 	$(BIN)/ruff check

@@ -49,6 +49,7 @@ def run(target: str, db: str | None, estimate: bool, **given: Any) -> None:
 
     Exits with 1 if replications failed or remain.
     """
+    _fix_order_of_sets()
     from sstudy.execution.options import RunOptions
     from sstudy.execution.run import Launch
     from sstudy.store.schema import open_store
@@ -87,6 +88,7 @@ def replay(
     target: str, levels: tuple[str, ...], replication: int, debug: bool, step: str | None
 ) -> None:
     """Run one replication in the foreground, and print its outputs. Nothing is stored."""
+    _fix_order_of_sets()
     from sstudy.tools.replay import replay
 
     studies, _ = _load(target, None)
@@ -117,6 +119,7 @@ def verify(target: str, db: str | None, **options: Any) -> None:
 
     Exits with 1 if one does.
     """
+    _fix_order_of_sets()
     is_same = True
     studies, db = _load(target, db)
     for study in studies:
@@ -129,11 +132,14 @@ def verify(target: str, db: str | None, **options: Any) -> None:
     sys.exit(0 if is_same else 1)
 
 
-def _load(target: str, db: str | None) -> "tuple[list[Study], str | None]":
-    """Return the studies, and their store: that of --db, or else the one that the file names."""
+def _fix_order_of_sets() -> None:
     if "PYTHONHASHSEED" not in os.environ:
         # Start again, so that sets of strings have the same order in every run.
         os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
+
+
+def _load(target: str, db: str | None) -> "tuple[list[Study], str | None]":
+    """Return the studies, and their store: that of --db, or else the one that the file names."""
     path, name = target, ""
     if not Path(target).is_file() and ":" in target:
         path, _, name = target.rpartition(":")

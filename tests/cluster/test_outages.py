@@ -100,5 +100,11 @@ def test_the_password_reaches_no_worker_and_no_row(project, servers):
     assert "s3cret" not in project.sstudy(*RUN, "--db", project.db, expect=1)
     with open_store(project.db) as database:
         tables = database.query("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
-        rows = [database.query(f"SELECT * FROM {table}") for (table,) in tables]
+        cells = [
+            cell
+            for (name,) in tables
+            for row in database.query(f"SELECT * FROM {name}")
+            for cell in row
+        ]
+    rows = [bytes(cell) if isinstance(cell, memoryview) else cell for cell in cells]
     assert "PROJECT_MARK" in str(rows) and "s3cret" not in str(rows)
