@@ -1,4 +1,11 @@
-"""Column names that results use. A factor can take none of them; an output, none of a frame's."""
+"""Column names that results use.
+
+A factor can take none of FRAME_COLUMNS and SUMMARY_COLUMNS, so those two never grow. Any other
+column of ours yields to the user's of the same name, and takes a trailing underscore.
+"""
+
+import re
+from collections.abc import Container, Iterable
 
 DETAIL_COLUMNS = ("elapsed_seconds", "ran_on")
 
@@ -32,3 +39,23 @@ SUMMARY_COLUMNS = frozenset(
         "n_warnings",
     }
 )
+
+# What a summary was made with. Where one varies, it tells rows apart as a factor does.
+SETTINGS = ("confidence", "alpha")
+LEFT_OUT = "n_left_out"
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def own_column(columns: Iterable[str], name: str) -> str | None:
+    """Find one of SETTINGS or LEFT_OUT in a summary. Unlike a factor, it stands after the rest."""
+    is_past_factors = False
+    for column in columns:
+        if is_past_factors and re.fullmatch(f"{name}_*", str(column)):
+            return column
+        is_past_factors |= column in ("estimate", "n_planned")
+    return None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sstudy.columns import SUMMARY_COLUMNS
+from sstudy.columns import LEFT_OUT, SETTINGS, SUMMARY_COLUMNS, free_name, own_column
 from sstudy.definition.labels import canonical, to_json
 from sstudy.errors import StudyError
 from sstudy.results.messages import listing, unknown
@@ -107,7 +107,26 @@ def brief(frame: pd.DataFrame, factors: Sequence[str], labels: Mapping[str, str]
 
 def keys_of(summary: pd.DataFrame) -> list[str]:
     """Return the columns that say what a summary's row is about."""
-    return [c for c in summary.columns if c not in SUMMARY_COLUMNS or c in ("output", "measure")]
+    settings = _settings(summary)
+    others = {*SUMMARY_COLUMNS, *settings, own_column(summary.columns, LEFT_OUT)}
+    keys = [c for c in summary.columns if c not in others or c in ("output", "measure")]
+    return keys + varying(summary, settings)
+
+
+def _settings(summary: pd.DataFrame) -> list[str]:
+    return [column for name in SETTINGS if (column := own_column(summary.columns, name))]
+
+
+def setting(summary: pd.DataFrame, name: str) -> float | None:
+    """Return the `alpha` or the `confidence` of these rows of a summary, if they have just one."""
+    column = own_column(summary.columns, name)
+    found = summary[column].dropna().unique() if column else []
+    return float(found[0]) if len(found) == 1 and is_number(found[0]) else None
+
+
+def with_settings(summary: pd.DataFrame, **settings: float | None) -> pd.DataFrame:
+    given = {name: value for name, value in settings.items() if value is not None}
+    return summary.assign(**{free_name(name, summary): value for name, value in given.items()})
 
 
 def varying(frame: pd.DataFrame, factors: Iterable[str]) -> list[str]:
@@ -124,7 +143,7 @@ def require_factors(names: Iterable[str], known: Iterable[str]) -> None:
 def require_separated(summary: pd.DataFrame, shown: Sequence[str], arguments: str) -> None:
     """Refuse a layout that would put two rows of a summary in one place."""
     keys = keys_of(summary)
-    require_factors(shown, keys)
+    require_factors(shown, dict.fromkeys(keys + _settings(summary)))
     places = group(summary, shown)
     n_places = len(first_rows(places))
     if n_places < len(summary):

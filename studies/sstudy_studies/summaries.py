@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sstudy.columns import SUMMARY_COLUMNS
+from sstudy.results.levels import keys_of
 from sstudy_studies.experiment import Cell, Check
 
 
@@ -65,7 +66,7 @@ def gap(summary: pd.DataFrame, factor: str, level: Any, reference: Any) -> pd.Da
 
 
 def _factors(summary: pd.DataFrame) -> list[str]:
-    return [name for name in summary.columns if name not in SUMMARY_COLUMNS]
+    return [name for name in keys_of(summary) if name not in SUMMARY_COLUMNS]
 
 
 def _n_finite(record: dict[Any, Any]) -> int | None:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sstudy.errors import StudyError
+from sstudy.results import levels
 from sstudy.results.measures import outputs
-from sstudy.results.measures.usable_rows import UsableRows
+from sstudy.results.measures.usable_rows import UsableRows, one_warning_for_all
 from sstudy.results.messages import require_probability
 from sstudy.study_data import StudyData
 
@@ -16,6 +19,16 @@ from sstudy.study_data import StudyData
 def interleave(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Join frames that have a row per configuration, keeping a configuration's rows together."""
     return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+
+
+def at_each_alpha(
+    data: StudyData, alpha: Any, summary: Callable[[StudyData, Any], pd.DataFrame]
+) -> pd.DataFrame:
+    alphas = list(dict.fromkeys(alpha)) if np.ndim(alpha) else [alpha]
+    if not alphas:
+        raise StudyError("`alpha` is empty; give a level such as 0.05, or a list of them.")
+    with one_warning_for_all():
+        return interleave([levels.with_settings(summary(data, at), alpha=at) for at in alphas])
 
 
 def summary(data: StudyData, names: Sequence[str], confidence: float) -> pd.DataFrame:
