@@ -168,7 +168,9 @@ class Runner:
     def _exchange(self, planned: list[PlannedBatch]) -> None:
         requests = [
             ClaimRequest(
-                count, [Member(one.id, one.start, one.stop, one.fingerprint) for one in members]
+                count,
+                [Member(one.id, one.start, one.stop, one.fingerprint) for one in members],
+                self._schedule.block,
             )
             for _, picked in planned
             for members, count in picked

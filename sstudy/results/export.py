@@ -20,10 +20,11 @@ import pyarrow.parquet as pq
 from sstudy.results.escaping import csv_text
 from sstudy.results.files import PathLike, replacing, suffix_of
 from sstudy.results.tidy import frame, owners
-from sstudy.store.values import Named, as_plain, tightened
+from sstudy.store.values import Named, as_plain, distinct_texts, tightened
 from sstudy.study_data import Source
 
 _CHUNK_ROWS = 50_000
+_MOST_SPARSE_FIELDS = 200
 _JSON = {"encoding": "json"}
 
 
@@ -169,7 +170,7 @@ def _typed(column: pd.Series) -> pa.Array | None:
         return _nested(alike)
     if isinstance(alike, Named) and alike.names and alike.values.dtype.kind in "bif":
         fields = [_nested(values) for values in alike.values.swapaxes(0, 1)]
-        return pa.StructArray.from_arrays(fields, list(map(str, alike.names)))
+        return pa.StructArray.from_arrays(fields, distinct_texts(alike.names))
     values = _values(column)
     if all(len(kinds) == 1 for kinds in _kinds(values).values()):
         # It refuses integers that are too long for 64 bits, or for the floats beside them.
@@ -198,6 +199,10 @@ def _kinds(values: list[Any], place: tuple[Any, ...] = ()) -> dict[tuple[Any, ..
             [item for value in values if type(value) is list for item in value], (*place, 0)
         )
     records = [value for value in values if type(value) is dict] if dict in types else []
-    for name in {name for record in records for name in record}:
+    names = {name for record in records for name in record}
+    if len(names) > _MOST_SPARSE_FIELDS + max(map(len, records), default=0):
+        # Labels such as event times differ in every row, and are no fields of a struct.
+        return {place: set()}
+    for name in names:
         kinds |= _kinds([record.get(name) for record in records], (*place, name))
     return kinds

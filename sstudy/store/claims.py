@@ -30,6 +30,7 @@ class ClaimRequest(NamedTuple):
 
     amount: int
     members: list[Member]
+    block: int = 1
 
 
 @dataclass
@@ -67,9 +68,12 @@ def exchange(
                 ledgers[configuration].hand_over(start, stop, {run.id}, FREE)
             current = current_fingerprints(database, asked)
             outcome.superseded = {at for at in asked if current.get(at) != asked[at]}
-            for amount, members in requests:
+            for amount, members, block in requests:
                 valid = [member for member in members if member[0] not in outcome.superseded]
-                limit = _end_of_claim(amount, valid, ledgers, takeable) if len(valid) > 1 else END
+                limit = END
+                if len(valid) > 1 or block > 1:
+                    # A claim that ended within a block would have that block made twice.
+                    limit = _end_of_claim(amount, valid, ledgers, takeable) // block * block
                 outcome.granted.append(
                     [
                         (at, *granted)

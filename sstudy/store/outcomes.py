@@ -17,6 +17,7 @@ FAILURES = "sstudy_failure WHERE is_retried = 0 AND"
 WARNINGS = "sstudy_warning WHERE"
 
 _BYTES_PER_BLOCK = 2**21
+_MOST_BAD_OUTPUTS = 1000
 
 
 def results_of(database: Database) -> BlockTable:
@@ -118,5 +119,8 @@ def hopeless(database: Database, starts: Mapping[int, int], tries: int) -> set[i
     """Return the configurations with no result whose first `tries` from their start all failed."""
     early = count_below(database, FAILURES, {at: start + tries for at, start in starts.items()})
     early -= count_below(database, FAILURES, {at: starts[at] for at in early if starts[at]})
-    suspects = {at: END for at, n_failed in early.items() if n_failed >= tries}
+    # Outputs that cannot be stored are no bad luck, and `tries` of large blocks is millions.
+    some = {at: END for at, n_failed in early.items() if tries > n_failed >= _MOST_BAD_OUTPUTS}
+    bad = count_below(database, f"{FAILURES} kind = 'output' AND", some)
+    suspects = {at: END for at, n in early.items() if n >= tries or bad[at] >= _MOST_BAD_OUTPUTS}
     return suspects.keys() - results_of(database).count(suspects).keys()

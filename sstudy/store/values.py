@@ -4,6 +4,7 @@ A value is None, a bool, a number, a string, bytes, a list of values, an array, 
 Decoding makes only those, and so executes nothing.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
@@ -164,18 +165,31 @@ def are_same(one: Any, other: Any) -> bool:
 def as_plain(value: Any) -> Any:
     """Return a value as lists and dicts; a Frame as a list of its rows."""
     if isinstance(value, Named):
-        return dict(zip(map(str, value.names), as_plain(value.values), strict=True))
+        return dict(zip(distinct_texts(value.names), as_plain(as_list(value.values)), strict=True))
     if isinstance(value, Frame):
         names = [str(name or "index") for name in value.index_names]
         labels = value.index if len(names) > 1 else [(label,) for label in value.index]
-        rows = zip(labels, *map(as_plain, value.columns), strict=True)
-        header = [*names, *map(str, value.names)]
+        rows = zip(labels, *(as_plain(as_list(one)) for one in value.columns), strict=True)
+        header = distinct_texts((*names, *value.names))
         return [dict(zip(header, [*label, *cells], strict=True)) for label, *cells in rows]
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple):
         return [as_plain(item) for item in value]
     return None if value is ABSENT else value
+
+
+def distinct_texts(labels: tuple[Any, ...]) -> list[str]:
+    """Number the labels that repeat, as pandas does in a file's header: x, x.1, x.2."""
+    texts, uses = list(map(str, labels)), Counter[str]()
+    if len(taken := set(texts)) < len(texts):
+        for at, text in enumerate(texts):
+            while uses[text] and texts[at] in taken:
+                texts[at] = f"{text}.{uses[text]}"
+                uses[text] += 1
+            uses[text] = uses[text] or 1
+            taken.add(texts[at])
+    return texts
 
 
 def as_returned(value: Any) -> Any:

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,6 +89,28 @@ def test_an_output_of_the_wrong_length_is_a_clear_error(tmp_path, value, cause):
     )
     with pytest.raises(sstudy.OutputError, match=f"each of the 10 replications.*{cause}"):
         study.run(tmp_path / "s.db", workers=1)
+
+
+def test_a_mistake_in_a_large_block_is_given_up_at_once(tmp_path):
+    study = sstudy.Study(
+        lambda n: {"x": 0.5}, name="s", grid={"n": [1]}, replications=10**6, block=5000
+    )
+    with pytest.raises(sstudy.OutputError):
+        study.run(tmp_path / "s.db", workers=1)
+    assert len(sstudy.load(tmp_path / "s.db").failures()) < 20 * 5000
+
+
+def test_a_run_that_resumes_within_a_block_makes_each_once(tmp_path, monkeypatch):
+    def calls(n, size):
+        warnings.warn("called", stacklevel=1)
+        return {"x": np.zeros(size)}
+
+    monkeypatch.setattr("sstudy.execution.schedule.BATCH_SECONDS", 1e-9)
+    study = sstudy.Study(calls, grid={"n": [1]}, replications=3, block=10)
+    study.run(tmp_path / "s.db", workers=1)
+    study.replace(replications=60).run(tmp_path / "s.db", workers=1)
+    given = sstudy.load(tmp_path / "s.db").warnings()
+    assert given["replication"].tolist() == [0, 3, 10, 20, 30, 40, 50]
 
 
 def test_tensors_tables_and_lists_run_along_their_first_axis(tmp_path):

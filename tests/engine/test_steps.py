@@ -150,6 +150,36 @@ def test_a_failed_step_is_recorded_by_name_against_all_that_needed_it(project, f
     assert len(results.frame()) == 14 <= len(results.warnings())
 
 
+def scale(x):
+    return x / 10
+
+
+def test_a_copy_behaves_as_the_steps_own_value(tmp_path):
+    import statsmodels.formula.api as smf
+
+    def made(rng):
+        x = np.arange(5.0)
+        names = np.array(["a"] * 200, object)
+        return {
+            "fit": smf.ols("y ~ scale(x)", pd.DataFrame({"x": x, "y": 2 * x})).fit(),
+            "sampler": lambda: rng.normal(),
+            "names": (names, names, pd.DataFrame({"id": ["a"] * 200}, dtype=object)),
+        }
+
+    def use(made, m):
+        names, same, table = made["names"]
+        seen = names[0] + table.loc[0, "id"]
+        names[0] = table.loc[0, "id"] = "b"
+        predicted = made["fit"].predict(pd.DataFrame({"x": [15.0]})).item()
+        return {"predicted": predicted, "draw": made["sampler"](), "seen": seen + same[0]}
+
+    study = sstudy.Study(use, grid={"m": [1, 2]}, replications=2, steps=made)
+    frame = study.run(tmp_path / "s.db", workers=1, check=False).frame()
+    assert frame["predicted"].tolist() == pytest.approx([30] * 4)
+    assert frame["draw"][:2].tolist() == frame["draw"][2:].tolist()
+    assert set(frame["seen"]) == {"aab"}
+
+
 def test_a_value_that_cannot_be_copied_is_made_again(tmp_path):
     def draws(rng):
         return (x for x in rng.random(3))

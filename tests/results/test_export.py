@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from sstudy import Results, SstudyError, StudyError
+from sstudy import Results, SstudyError, Study, StudyError
 from sstudy.results import Table
 
 FORMULAS = ["=A1", "+A1", "-A1", "@SUM(A1)", "\t=1", " =1", "'=1"]
@@ -72,3 +72,23 @@ def test_a_failed_export_names_the_cause_and_leaves_nothing(mixed, tmp_path):
     with pytest.raises(StudyError, match=r"\.csv or \.parquet"):
         mixed.export(tmp_path / "rows.xlsx")
     assert [path.name for path in tmp_path.iterdir()] == ["folder.csv"]
+
+
+def test_nested_and_repeated_labels_lose_nothing(tmp_path):
+    def outputs(k, replication):
+        table = pd.DataFrame({"b": [1.0]}, index=["x"])
+        return {
+            "fits": {"ols": {"b": 1.0, "se": 2.0}, "hc3": {"b": 3.0, "se": 4.0}},
+            "table": pd.concat({"ols": table, "mi": table + 1}),
+            "twice": pd.Series([1.0, 2.0, 3.0], ["x", "x", "x.1"]),
+            "curve": pd.Series(0.5, np.arange(150) + 150.5 * replication),
+        }
+
+    results = Study(outputs, grid={"k": [1]}, replications=4).run(tmp_path / "s.db", workers=1)
+    header, first, *_ = rows_of(results.export(tmp_path / "rows.csv"))
+    row = pq.read_table(results.export(tmp_path / "rows.parquet")).to_pylist()[0]
+    assert len(json.loads(row["curve"])) == 150
+    for found in (row, dict(zip(header, map(json.loads, first), strict=True))):
+        assert found["fits"] == outputs(1, 0)["fits"]
+        assert found["table"][1] == {"index": "mi", "index.1": "x", "b": 2}
+        assert found["twice"] == {"x": 1, "x.2": 2, "x.1": 3}

@@ -161,7 +161,8 @@ class BatchRunner:
             self.is_in_function = False
             collector.end_block()
             done.failures += _failures(done.stop, stop, error)
-            collector.failures_in_a_row += 1
+            is_mistake = replicator.has_block and isinstance(error, OutputError)
+            collector.failures_in_a_row += self._give_up_after if is_mistake else 1
         else:
             collector.failures_in_a_row = 0
             if replicator.has_block:

@@ -47,7 +47,8 @@ class Encoder:
         return row
 
     def block(self, returned: Any, size: int) -> dict[str, Column]:
-        outputs = dict(returned.items()) if hasattr(returned, "iloc") else as_dict(returned)
+        is_table = hasattr(returned, "columns")
+        outputs = dict(_in_pandas(returned).items()) if is_table else as_dict(returned)
         self._check_names(outputs)
         columns, walk = {}, _Walk(MAX_BLOCK_BYTES, "block")
         for name, value in outputs.items():
@@ -108,7 +109,7 @@ class _Walk:
         if isinstance(value, Mapping):
             return Named(self._labels(value), tightened(self.value([*value.values()], depth)), True)
         if hasattr(value, "columns"):
-            return self._frame(value if hasattr(value, "iloc") else value.to_pandas(), depth)
+            return self._frame(_in_pandas(value), depth)
         if hasattr(value, "iloc"):
             values = self._series(value, depth)
             return (
@@ -123,6 +124,7 @@ class _Walk:
         """Return the values of `size` replications, which run along the first axis."""
         if isinstance(value, Mapping) or hasattr(value, "columns"):
             is_dict = isinstance(value, Mapping)
+            value = value if is_dict else _in_pandas(value)
             names, parts = (
                 self._labels(value if is_dict else value.columns),
                 [one for _, one in value.items()],
@@ -209,6 +211,10 @@ def as_dict(returned: Any) -> dict[Any, Any]:
     raise OutputError(
         f"The function must return a dict of outputs, such as {{'pvalue': p}}; it returned {what}."
     )
+
+
+def _in_pandas(table: Any) -> Any:
+    return table if hasattr(table, "iloc") else table.to_pandas()
 
 
 def _require_numbers(name: str, column: Column) -> None:
