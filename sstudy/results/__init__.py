@@ -6,5 +6,6 @@ Importing this package loads no heavy library; `sstudy.results.plots` loads Matp
 from sstudy.results.api import Results
 from sstudy.results.tables.cells import Estimate
 from sstudy.results.tables.table import Table
+from sstudy.results.text import TeX
 
-__all__ = ["Estimate", "Results", "Table"]
+__all__ = ["Estimate", "Results", "Table", "TeX"]

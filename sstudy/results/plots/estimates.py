@@ -7,18 +7,15 @@ from typing import Literal, Unpack
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 
-from sstudy.errors import StudyError
-from sstudy.results import levels
+from sstudy.results import conventions, levels
 from sstudy.results.messages import unknown
+from sstudy.results.naming import Names
+from sstudy.results.plots import measures as by_measure
+from sstudy.results.plots.axis import LevelAxis, Scale
 from sstudy.results.plots.layout import Facets, Layout
 from sstudy.results.plots.marks import dodge, draw_points, summary_note
 from sstudy.results.plots.style import GUIDE, PALETTE, Figure, literal, new_figure, restyled
-
-Scale = Literal["linear", "log", "levels"]
-_MAX_TICKS = 30
 
 
 def plot_estimates(
@@ -27,21 +24,24 @@ def plot_estimates(
     *,
     xscale: Scale | None = None,
     interval: Literal["bars", "band"] | None = "bars",
-    guide: float | None = None,
+    measures: levels.Factors = None,
+    guide: by_measure.Guide = None,
     ylim: tuple[float, float] | None = None,
-    confidence: float = 0.95,
+    confidence: float | None = None,
     **layout: Unpack[Layout],
 ) -> Figure:
     """Plot any summary's `estimate`, from `ci_low` to `ci_high`, against the factor `x`.
 
     `xscale="levels"` spaces the levels evenly; by default numbers get a linear axis, or a
-    logarithmic one if that spreads them better. `guide` draws a horizontal line. `confidence`
-    is that of the summary's intervals, for the note.
+    logarithmic one if that spreads them better. `guide` draws a horizontal line, by default at
+    the measure's ideal value. `confidence` is for a summary that does not carry its own.
     """
     if interval not in ("bars", "band", None):
         raise unknown("interval", interval, ["bars", "band", None])
-    facets = Facets(summary, x, **layout)
-    axis = _Axis(facets.frame[x], xscale, facets.labels)
+    summary = by_measure.prepared(summary, measures, confidence)
+    guides = by_measure.guides(summary, guide)
+    facets = Facets(summary, x, **by_measure.with_panel_per_measure(summary, [x], layout, "sharey"))
+    axis = LevelAxis(summary[x], xscale, facets.names)
     for ax, panel in facets.panels():
         lines = list(facets.lines(panel))
         for number, (rows, look) in enumerate(lines):
@@ -59,14 +59,14 @@ def plot_estimates(
                     ax.vlines(*limits, color=look["color"], linewidth=1)
             draw_points(facets, ax, positions, rows, look)
         axis.apply(ax)
-        if guide is not None:
-            ax.axhline(guide, **GUIDE)
+        for value in conventions.distinct(guides[panel.index]):
+            ax.axhline(value, **GUIDE)
         if ylim:
             ax.set_ylim(*ylim)
-    intervals = f"{100 * confidence:g}% Monte Carlo intervals." if interval else ""
+    intervals = f"{conventions.confidence_text(summary)} Monte Carlo intervals." if interval else ""
     key_look = {} if axis.is_ordered else {"linestyle": ""}
     note = summary_note(summary, intervals)
-    return facets.finish(facets.name(x), "estimate", note, **key_look)
+    return facets.finish(facets.names.of(x), facets.value_name(), note, **key_look)
 
 
 def plot_margins(
@@ -76,7 +76,7 @@ def plot_margins(
     n_columns = min(len(factors), 3)
     figure, axes = new_figure(math.ceil(len(factors) / n_columns), n_columns, sharey=True)
     for ax, factor in zip(axes.flat, factors, strict=False):
-        axis = _Axis(summary[factor], None, {})
+        axis = LevelAxis(summary[factor], None, Names(summary, None))
         ax.plot(axis.positions, summary["estimate"], ".", markersize=3, alpha=0.3)
         means = summary["estimate"].groupby(axis.positions).mean()
         ax.plot(means, "_", color=PALETTE[1], markersize=min(14, 150 / len(means) + 1), mew=2)
@@ -89,49 +89,3 @@ def plot_margins(
     axes[0, 0].set_ylabel(literal(ylabel))
     figure.supxlabel("Dots: configurations. Bars: their mean.", fontsize=8, color="0.3")
     return figure
-
-
-class _Axis:
-    """Where the levels of a factor lie along the horizontal axis."""
-
-    def __init__(self, column: pd.Series, scale: Scale | None, labels: dict[str, str]) -> None:
-        codes, found = levels.encode(column)
-        numeric = all(levels.is_number(level) and level == level for level in found)
-        values = np.array(found if numeric else range(len(found)), dtype=float)
-        finite = numeric and bool(np.isfinite(values).all())
-        self.scale = scale or (_best_scale(np.sort(values)) if finite else "levels")
-        if self.scale not in ("linear", "log", "levels"):
-            raise unknown("xscale", scale, ["linear", "log", "levels"])
-        if self.scale != "levels" and not (finite and (self.scale == "linear" or values.min() > 0)):
-            raise StudyError(
-                f"The levels of {column.name!r} do not fit a {scale} axis; use xscale='levels'."
-            )
-        self.is_ordered = numeric
-        self.ticks = values.argsort().argsort() * 1.0 if self.scale == "levels" else values
-        self.positions = self.ticks[codes]
-        self.texts = [
-            literal(text) for text in levels.label(column.take(levels.first_rows(codes)), labels)
-        ]
-
-    def apply(self, ax: Axes) -> None:
-        if self.scale == "log":
-            ax.set_xscale("log")
-        if self.scale == "levels":
-            crowded = len(self.texts) * max(map(len, self.texts)) > 30
-            slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-            some = slice(None, None, math.ceil(len(self.texts) / _MAX_TICKS))
-            ax.set_xticks(self.ticks[some], self.texts[some], minor=False, **slant)
-            ax.set_xlim(-0.5, len(self.ticks) - 0.5)
-        elif _evenness(np.sort(np.log(self.ticks) if self.scale == "log" else self.ticks)) > 0.14:
-            ax.set_xticks(self.ticks, self.texts)
-            ax.xaxis.set_minor_locator(NullLocator())
-
-
-def _evenness(ordered: np.ndarray) -> float:
-    """Return the smallest gap as a share of the range."""
-    return float(np.diff(ordered).min() / np.ptp(ordered)) if len(ordered) > 1 else 1.0
-
-
-def _best_scale(ordered: np.ndarray) -> Scale:
-    wide = ordered[0] > 0 and ordered[-1] >= 10 * ordered[0]
-    return "log" if wide and _evenness(np.log(ordered)) > 1.5 * _evenness(ordered) else "linear"

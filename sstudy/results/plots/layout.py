@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
@@ -15,7 +14,9 @@ from matplotlib.lines import Line2D
 
 from sstudy.errors import StudyError
 from sstudy.results import levels
+from sstudy.results.conventions import is_rejection_rate
 from sstudy.results.messages import listing, unknown
+from sstudy.results.naming import Labels, Names
 from sstudy.results.plots.style import (
     DASHES,
     MARKERS,
@@ -28,7 +29,7 @@ from sstudy.results.plots.style import (
 
 MAX_PANELS = 100
 MAX_HUES = 3 * len(PALETTE)
-_CHARACTERS_PER_INCH = 12
+_PANELS_PER_ROW = 4
 
 
 class Layout(TypedDict, total=False):
@@ -42,7 +43,7 @@ class Layout(TypedDict, total=False):
     sharex: bool | Literal["row", "col"]
     sharey: bool | Literal["row", "col"]
     panel_size: tuple[float, float] | None
-    labels: Mapping[str, str]
+    labels: Labels
     title: str
     xlabel: str
     ylabel: str
@@ -65,7 +66,7 @@ class Facets:
             raise StudyError("The summary has no rows to plot.")
         self.frame = frame.reset_index(drop=True)
         self._layout = layout
-        self.labels = dict(layout.get("labels", {}))
+        self.names = Names(self.frame, layout.get("labels"), units=True)
         self._factors = {
             "hue": levels.as_names(layout.get("hue")),
             "style": levels.as_names(layout.get("style")),
@@ -101,6 +102,8 @@ class Facets:
         n_rows, n_columns = self._count("row"), self._count("col")
         self._panel = self._codes["row"] * n_columns + self._codes["col"]
         if wrap := self._layout.get("wrap"):
+            if not isinstance(wrap, int | np.integer) or wrap < 0:
+                raise StudyError(f"`wrap` is the number of panels in a row; got {wrap!r}.")
             self._panel = np.unique(self._panel, return_inverse=True)[1]
             n_panels = self._panel.max() + 1
             n_rows, n_columns = math.ceil(n_panels / wrap), min(wrap, n_panels)
@@ -115,17 +118,18 @@ class Facets:
         factors = self._factors["row"] + self._factors["col"]
         width = self.figure.get_figwidth() / n_columns
         for first, title in zip(firsts, self.describe(firsts, factors), strict=True):
-            self.axes.flat[self._panel[first]].set_title(_wrapped(title, width), fontsize=10)
+            self.axes.flat[self._panel[first]].set_title(literal(title, width), fontsize=10)
         for unused in np.setdiff1d(np.arange(self.axes.size), self._panel):
             self.axes.flat[unused].set_visible(False)
 
-    def name(self, factor: str) -> str:
-        return self.labels.get(factor, factor)
-
     def describe(self, rows: np.ndarray, factors: Sequence[str]) -> list[str]:
         """Name these rows by their levels of these factors."""
-        labels = levels.brief(self.frame, factors, self.labels)
-        return levels.describe(self.frame.take(rows), factors, labels)
+        return self.names.describe(self.frame.take(rows), list(dict.fromkeys(factors)))
+
+    def value_name(self, rows: pd.DataFrame | None = None) -> str:
+        rows = self.frame if rows is None else rows
+        usual = "Rejection rate" if is_rejection_rate(rows) else "estimate"
+        return self.names.quantity(rows) or self.names.of(usual)
 
     def panels(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
         """Yield each panel with its rows, whose index is their position in the frame."""
@@ -138,8 +142,8 @@ class Facets:
         for (hue, style), line in rows.groupby(codes):
             yield line, self._look(hue, style)
 
-    def line_name(self, position: int) -> str:
-        return self.describe(np.array([position]), self._factors["hue"] + self._factors["style"])[0]
+    def line_names(self, rows: np.ndarray, inner: Sequence[str] = ()) -> list[str]:
+        return self.describe(rows, [*inner, *self._factors["hue"], *self._factors["style"]])
 
     def _look(self, hue: int, style: int) -> dict[str, Any]:
         # Where dashes are free they repeat the colours' meaning, for print without colour.
@@ -160,20 +164,20 @@ class Facets:
         `key_look` overrides the look of the legend's lines, as in `marker=""`.
         """
         visible = np.vectorize(Axes.get_visible)(self.axes)
-        height = self.figure.get_figheight() / len(self.axes)
+        width, height = self.figure.get_size_inches() / self.axes.shape[::-1]
         for (row, column), ax in np.ndenumerate(self.axes):
             if not visible[row + 1 :, column].any():
-                ax.set_xlabel(literal(self._layout.get("xlabel", xlabel)))
+                ax.set_xlabel(literal(self._layout.get("xlabel", xlabel), width))
                 ax.tick_params(labelbottom=True)
             if not visible[row, :column].any():
-                ax.set_ylabel(_wrapped(self._layout.get("ylabel", ylabel), height))
+                ax.set_ylabel(literal(self._layout.get("ylabel", ylabel), height))
                 ax.tick_params(labelleft=True)
         self._add_legend(key_look)
         width = self.figure.get_figwidth()
         if title := self._layout.get("title"):
-            self.figure.suptitle(_wrapped(title, 0.85 * width), fontsize=11)
+            self.figure.suptitle(literal(title, 0.85 * width), fontsize=11)
         if note := self._layout.get("note", note):
-            self.figure.supxlabel(_wrapped(note, 1.3 * width), fontsize=8, color="0.3")
+            self.figure.supxlabel(literal(note, 1.3 * width), fontsize=8, color="0.3")
         return self.figure
 
     def _add_legend(self, key_look: dict[str, Any]) -> None:
@@ -204,15 +208,25 @@ class Facets:
         )
         # Set afterwards, since a legend may drop labels that start with an underscore.
         for artist, (text, _) in zip(legend.get_texts(), entries, strict=True):
-            artist.set_text(_wrapped(text, 2.6))
+            artist.set_text(literal(text, 2.6))
         width = legend.get_window_extent().width / self.figure.dpi
         self.figure.set_figwidth(self.figure.get_figwidth() + width)
 
 
-def _wrapped(text: str, inches: float) -> str:
-    """Break text to about this width, though never inside "n = 100"."""
-    glued = text.replace(" = ", "\0=\0")
-    lines = textwrap.fill(
-        glued, max(int(inches * _CHARACTERS_PER_INCH), 10), break_on_hyphens=False
-    )
-    return literal(lines.replace("\0", " "))
+def placed(layout: Layout) -> list[str]:
+    roles = layout.get("hue"), layout.get("style"), layout.get("row"), layout.get("col")
+    return [factor for factors in roles for factor in levels.as_names(factors)]
+
+
+def with_panel_per_configuration(frame: pd.DataFrame, inner: list[str], layout: Layout) -> Layout:
+    """Unless the layout has panels of its own, give one to each level of the factors it leaves."""
+    if layout.get("row") or layout.get("col"):
+        return layout.copy()
+    left = [key for key in levels.keys_of(frame) if key not in inner + placed(layout)]
+    factors = levels.varying(frame, left)
+    if len(factors) > 1 and "wrap" not in layout:
+        sizes = [levels.group(frame, part).max() + 1 for part in (factors[:-1], factors[-1:])]
+        is_crossed = sizes[0] * sizes[1] == levels.group(frame, factors).max() + 1
+        if is_crossed and sizes[1] <= _PANELS_PER_ROW:
+            return {**layout, "row": factors[:-1], "col": factors[-1:]}
+    return {"wrap": _PANELS_PER_ROW, **layout, "col": factors}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from sstudy.results import conventions, levels
 from sstudy.results.measures.usable_rows import is_incomplete, n_used, replications_note
 from sstudy.results.plots.layout import Facets
 from sstudy.results.plots.style import literal, restyled
+from sstudy.results.text import join
 
 _SIZE = 4.5
 _NAMED_LINES = 4
@@ -49,25 +52,43 @@ def draw_points(
 
 def summary_note(summary: pd.DataFrame, intervals: str, unit: str = "point") -> str:
     counted = replications_note(summary, unit) if "n_planned" in summary else ""
-    return f"{intervals} {counted}".strip()
+    # Settings that vary are in the layout.
+    settings = conventions.settings_notes(
+        summary, levels.varying(summary, conventions.settings(summary))
+    )
+    return " ".join(filter(None, [intervals, counted, *settings]))
 
 
-def name_incomplete(facets: Facets, ax: Axes, panel: pd.DataFrame) -> None:
+def name_incomplete(
+    facets: Facets, ax: Axes, panel: pd.DataFrame, inner: Sequence[str] = ()
+) -> None:
     """List a panel's incomplete configurations in its corner."""
     partial = panel[is_incomplete(panel)]
     if partial.empty:
         return
+    names = facets.line_names(partial.index.to_numpy(), inner)
     lines = [
-        f"{facets.line_name(position)} ({used:,} of {planned:,})".strip()
-        for position, used, planned in zip(
-            partial.index, n_used(partial), partial["n_planned"], strict=True
-        )
+        join([name, f" ({used:,} of {planned:,})"]) if name else f"{used:,} of {planned:,}"
+        for name, used, planned in zip(names, n_used(partial), partial["n_planned"], strict=True)
     ]
     if len(lines) > _NAMED_LINES:
         lines[_NAMED_LINES - 1 :] = [f"and {len(lines) - _NAMED_LINES + 1} more"]
-    text = literal("\n".join(["Incomplete:", *lines]))
+    text = literal(join(["Incomplete:", *lines], "\n"))
     place: dict[str, Any] = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
     ax.text(0.98, 0.03, text, fontsize=7, gid="incomplete", in_layout=False, **place)
+
+
+def make_room_for_incomplete(facets: Facets) -> None:
+    """Extend the panels downward, so that their lists of incomplete lines hide no data."""
+    axes = list(facets.axes.flat)
+    lists = [text for ax in axes for text in ax.texts if text.get_gid() == "incomplete"]
+    if not lists:
+        return
+    inches = 0.15 * max(text.get_text().count("\n") + 1 for text in lists)
+    share = inches / max(facets.figure.get_figheight() / len(facets.axes) - 0.7 - inches, 0.5)
+    # Shared limits are all read before any is changed.
+    for ax, (bottom, top) in [(ax, ax.get_ylim()) for ax in axes]:
+        ax.set_ylim(bottom - share * (top - bottom), top)
 
 
 def dodge(number: int, n_lines: int) -> float:

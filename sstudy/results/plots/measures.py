@@ -1,4 +1,4 @@
-"""What plots of several performance measures share."""
+"""What plots of summaries share: a panel for each measure, and its guide lines."""
 
 from __future__ import annotations
 
@@ -7,53 +7,60 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from sstudy.results import levels
-from sstudy.results.plots.layout import Layout
+from sstudy.errors import StudyError
+from sstudy.results import conventions, levels
+from sstudy.results.measures.outputs import as_floats
+from sstudy.results.plots.layout import Layout, placed
+
+Guide = float | str | None
+"""Where a line is drawn for comparison: a number, or the factor that holds it."""
 
 
-def choose(summary: pd.DataFrame, measures: levels.Factors) -> pd.DataFrame:
-    if measures is None:
-        return summary
-    wanted = levels.as_names(measures)
-    chosen = summary[levels.matching(summary, {"measure": wanted})]
-    return chosen.iloc[np.argsort(chosen["measure"].map(wanted.index).to_numpy(), kind="stable")]
+def prepared(
+    summary: pd.DataFrame, measures: levels.Factors, confidence: float | None
+) -> pd.DataFrame:
+    summary = conventions.with_confidence(conventions.choose(summary, measures), confidence)
+    if summary.empty:
+        raise StudyError("The summary has no rows to plot.")
+    return summary.reset_index(drop=True)
 
 
-def named(layout: Layout) -> list[str]:
-    roles = layout.get("hue"), layout.get("style"), layout.get("row"), layout.get("col")
-    return [factor for factors in roles for factor in levels.as_names(factors)]
+def scales(summary: pd.DataFrame) -> list[str]:
+    """Return the columns across which estimates are not on one scale."""
+    return levels.varying(summary, conventions.quantities(summary) + conventions.settings(summary))
 
 
 def with_panel_per_measure(
-    summary: pd.DataFrame, layout: Layout, value_axis: Literal["sharex", "sharey"]
+    summary: pd.DataFrame,
+    inner: list[str],
+    layout: Layout,
+    value_axis: Literal["sharex", "sharey"],
 ) -> Layout:
-    """Give each measure or output that the layout leaves out its own panels, on its own scale."""
-    scales = levels.varying(summary, [key for key in ("output", "measure") if key in summary])
+    """Give each measure, output or alpha that the layout leaves mixed its own panels and scale."""
+    shown = inner + placed(layout)
+    levels.require_factors(shown, levels.keys_of(summary) + conventions.settings(summary))
+    apart, n_places = scales(summary), levels.group(summary, shown).max()
     layout = layout.copy()
-    if unnamed := [key for key in scales if key not in named(layout)]:
+    if mixed := [key for key in apart if levels.group(summary, [*shown, key]).max() > n_places]:
         if layout.get("col") or value_axis == "sharey":
-            layout["row"] = [*unnamed, *levels.as_names(layout.get("row"))]
+            layout["row"] = [*mixed, *levels.as_names(layout.get("row"))]
         else:
-            layout["col"] = unnamed
+            layout["col"] = mixed
             layout.setdefault("wrap", None if layout.get("row") else 3)
-    if set(scales) & set(levels.as_names(layout.get("row"))):
+    if set(apart) & set(levels.as_names(layout.get("row"))):
         layout.setdefault(value_axis, False if layout.get("wrap") else "row")
-    elif set(scales) & set(levels.as_names(layout.get("col"))):
+    elif set(apart) & set(levels.as_names(layout.get("col"))):
         layout.setdefault(value_axis, False if layout.get("wrap") else "col")
     return layout
 
 
-def ideal(rows: pd.DataFrame, confidence: float) -> float | None:
-    """Return the value that a perfect estimator has on these rows' measure, if there is one."""
-    ideals = dict.fromkeys(["bias", "relative_bias", "relative_error", "relative_precision"], 0.0)
-    ideals |= dict.fromkeys(["coverage", "bias_eliminated_coverage"], confidence)
-    return ideals.get(_only(rows, "measure"))
-
-
-def value_name(summary: pd.DataFrame, labels: dict[str, str]) -> str:
-    name = _only(summary, "measure") or _only(summary, "output") or "estimate"
-    return labels.get(name, name)
-
-
-def _only(rows: pd.DataFrame, column: str) -> str:
-    return rows[column].iloc[0] if column in rows and rows[column].nunique() == 1 else ""
+def guides(summary: pd.DataFrame, guide: Guide) -> np.ndarray:
+    """Return each row's guide: by default its measure's ideal value, or NaN."""
+    if guide is None:
+        return conventions.ideals(summary)
+    if isinstance(guide, str):
+        levels.require_factors([guide], levels.keys_of(summary) + conventions.settings(summary))
+        return as_floats(summary[guide], f"The guide {guide!r}")
+    if not levels.is_number(guide):
+        raise StudyError(f"`guide` is a number, or the factor that holds it; got {guide!r}.")
+    return np.full(len(summary), float(guide))

@@ -10,16 +10,18 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import BboxTransformTo, ScaledTranslation, blended_transform_factory
 
 from sstudy.errors import StudyError
-from sstudy.results import levels
+from sstudy.results import conventions, levels
+from sstudy.results.escaping import plain_text
 from sstudy.results.measures.usable_rows import is_incomplete
 from sstudy.results.plots import measures as by_measure
-from sstudy.results.plots.layout import Facets, Layout
+from sstudy.results.plots.layout import Facets, Layout, placed
 from sstudy.results.plots.marks import draw_points, summary_note
 from sstudy.results.plots.style import GUIDE, Figure, literal, restyled
+from sstudy.results.text import join
 
 MAX_STEPS = 2000
 _PLOT_HEIGHT, _LOOP_HEIGHT = 2.4, 0.38
-_LISTED_CHARACTERS = 90
+_LISTED_CHARACTERS = 80
 
 
 def plot_nested_loop(
@@ -27,25 +29,25 @@ def plot_nested_loop(
     loops: levels.Factors = None,
     *,
     measures: levels.Factors = None,
-    guide: float | None = None,
-    confidence: float = 0.95,
+    guide: by_measure.Guide = None,
+    confidence: float | None = None,
     **layout: Unpack[Layout],
 ) -> Figure:
     """Plot any summary as a step per configuration, with the factors' own steps below.
 
     `loops` lists factors from the slowest to the fastest; by default, all that the layout leaves.
     """
-    summary = by_measure.choose(summary, measures)
-    layout = by_measure.with_panel_per_measure(summary, layout, "sharey")
+    summary = by_measure.prepared(summary, measures, confidence)
     factors = levels.as_names(loops)
     if loops is None:
-        rest = [key for key in levels.keys_of(summary) if key not in by_measure.named(layout)]
-        factors = levels.varying(summary, rest)
+        taken = placed(layout) + by_measure.scales(summary)
+        factors = levels.varying(summary, [k for k in levels.keys_of(summary) if k not in taken])
     if not factors:
         raise StudyError(
             "A nested-loop plot needs a factor to loop over; none is left that varies."
         )
-    levels.require_factors(factors, levels.keys_of(summary))
+    layout = by_measure.with_panel_per_measure(summary, factors, layout, "sharey")
+    guides = by_measure.guides(summary, guide)
     codes = np.column_stack([levels.encode(summary[factor])[0] for factor in factors])
     steps, step_of = np.unique(codes, axis=0, return_inverse=True)
     if len(steps) > MAX_STEPS:
@@ -65,12 +67,12 @@ def plot_nested_loop(
             ax.fill_between(corners, low, high, color=look["color"], alpha=0.15, linewidth=0)
             partial = is_incomplete(rows)
             draw_points(facets, ax, at[partial] + 0.5, rows[partial], look)
-        if (line := by_measure.ideal(panel, confidence) if guide is None else guide) is not None:
-            ax.axhline(line, **GUIDE)
+        for value in conventions.distinct(guides[panel.index]):
+            ax.axhline(value, **GUIDE)
         ax.set(xlim=(0, len(steps)), xticks=[])
         _draw_loops(facets, ax, factors, steps)
-    note = summary_note(summary, f"Bands: {100 * confidence:g}% Monte Carlo intervals.", "step")
-    return facets.finish("", by_measure.value_name(summary, facets.labels), note, marker="")
+    bands = f"Bands: {conventions.confidence_text(summary)} Monte Carlo intervals."
+    return facets.finish("", facets.value_name(), summary_note(summary, bands, "step"), marker="")
 
 
 def _draw_loops(facets: Facets, ax: Axes, factors: list[str], steps: np.ndarray) -> None:
@@ -87,11 +89,11 @@ def _draw_loops(facets: Facets, ax: Axes, factors: list[str], steps: np.ndarray)
     for depth, (factor, codes) in enumerate(zip(factors, steps.T, strict=True)):
         column = facets.frame[factor]
         firsts = levels.first_rows(levels.encode(column)[0])
-        text = (
-            f"{facets.name(factor)}: {', '.join(levels.label(column.take(firsts), facets.labels))}"
-        )
-        if len(text) > _LISTED_CHARACTERS:
-            text = text[:_LISTED_CHARACTERS] + "…"
+        names = facets.names.levels(column.take(firsts))
+        lengths = np.cumsum([len(plain_text(name)) + 2 for name in names])
+        n_listed = max(int(np.sum(lengths <= _LISTED_CHARACTERS)), 1)
+        listed = join(names[:n_listed] + ["…"] * bool(n_listed < len(names)), ", ")
+        text = join([facets.names.of(factor), listed], ": ")
         strip.text(0, -depth - 0.12, literal(text), fontsize=8, va="top")
         rise = 0.42 * codes / max(codes.max(), 1)
         strip.stairs(rise - depth - 0.97, baseline=None, color="0.3", linewidth=0.8)

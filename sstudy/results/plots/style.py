@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import io
+import re
+import textwrap
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import matplotlib.figure
 import numpy as np
+from matplotlib.mathtext import MathTextParser
 
+from sstudy.errors import StudyError
+from sstudy.results.escaping import tex_as_unicode
 from sstudy.results.files import PathLike, replacing
+from sstudy.results.text import TeX, pieces, with_minus
 
 # Okabe and Ito's colour-blind-safe palette, with its faint yellow last.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
@@ -26,8 +33,10 @@ DASHES = (
 )
 GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.8, "linestyle": (0, (3, 3)), "zorder": 1}
 
-_DPI = 200
-_FORMATS = (".png", ".pdf")
+# A PDF's resolution is that of its dense clouds of points; the rest is drawn as vectors.
+_DPI = {".png": 200, ".pdf": 300}
+_CHARACTERS_PER_INCH = 12
+_FORMULA = "\N{OBJECT REPLACEMENT CHARACTER}"
 
 
 class Figure(matplotlib.figure.Figure):
@@ -54,9 +63,38 @@ def restyled(look: Mapping[str, Any], **changes: Any) -> dict[str, Any]:
     return {**look, **changes}
 
 
-def literal(text: object) -> str:
-    """Keep Matplotlib from reading text between dollar signs as mathematics."""
-    return str(text).replace("$", r"\$")
+def literal(text: object, inches: float | None = None) -> str:
+    """Return a label for Matplotlib, in which only `TeX` is mathematics, broken to this width."""
+    words = ""
+    formulas: list[str] = []
+    for piece in pieces(text):
+        if not isinstance(piece, TeX):
+            words += with_minus(piece).replace(_FORMULA, "")
+            continue
+        parts = piece.parts()
+        words += _FORMULA.join(map(tex_as_unicode, parts[::2]))
+        formulas += map(_formula, parts[1::2])
+    if inches is not None:
+        width = max(int(inches * _CHARACTERS_PER_INCH), 10)
+        # A line never breaks inside "n = 100".
+        lines = words.replace(" = ", "\0=\0").split("\n")
+        words = "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in lines)
+    between = words.replace("\0", " ").replace("$", r"\$").split(_FORMULA)
+    return "".join(a + b for a, b in zip(between, [*formulas, ""], strict=True))
+
+
+@lru_cache(maxsize=1024)
+def _formula(source: str) -> str:
+    formula = "$" + re.sub(r"\\([lgn]e)(?![a-zA-Z])", r"\\\1q", source) + "$"
+    try:
+        # Otherwise the fault would show only when the figure is saved.
+        MathTextParser("path").parse(formula)
+    except ValueError as error:
+        reason = str(error).strip().splitlines()[-1]
+        raise StudyError(
+            f"Matplotlib, which knows a part of TeX, cannot draw ${source}$: {reason}"
+        ) from None
+    return formula
 
 
 def new_figure(
@@ -84,15 +122,15 @@ def save_figure(figure: matplotlib.figure.Figure, stem: PathLike) -> list[Path]:
 
     The files carry no date, so the same figure gives the same bytes.
     """
-    named = Path(stem).suffix.lower() in _FORMATS
-    paths = [Path(stem)] if named else [Path(f"{stem}{suffix}") for suffix in _FORMATS]
+    named = Path(stem).suffix.lower() in _DPI
+    paths = [Path(stem)] if named else [Path(f"{stem}{suffix}") for suffix in _DPI]
     for path in paths:
         # Publishers refuse Matplotlib's default Type 3 fonts.
         with replacing(path) as scratch, matplotlib.rc_context({"pdf.fonttype": 42}):
             figure.savefig(
                 scratch,
                 format=path.suffix[1:].lower(),
-                dpi=_DPI,
+                dpi=_DPI[path.suffix.lower()],
                 bbox_inches="tight",
                 metadata={"CreationDate": None},
             )

@@ -9,9 +9,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from sstudy.errors import StudyError
-from sstudy.results import levels
 from sstudy.results.measures.estimator import Estimator
-from sstudy.results.plots.layout import Facets, Layout
+from sstudy.results.plots.layout import Facets, Layout, with_panel_per_configuration
 from sstudy.results.plots.marks import name_incomplete, summary_note
 from sstudy.results.plots.style import GUIDE, PALETTE, Figure, restyled
 
@@ -24,10 +23,8 @@ def plot_zip(estimator: Estimator, confidence: float, **layout: Unpack[Layout]) 
         raise StudyError("A zip plot has a panel per configuration: use `row` and `col`.")
     sample = estimator.sample
     covers = estimator.covers(estimator.truth)
-    coverage = sample.frame(**sample.estimate_rate(covers, 0.95))
-    if not layout.get("row") and not layout.get("col"):
-        layout = {"wrap": 4, **layout, "col": levels.varying(coverage, levels.keys_of(coverage))}
-    facets = Facets(coverage, **layout)
+    coverage = sample.frame(**sample.estimate_rate(covers, confidence))
+    facets = Facets(coverage, **with_panel_per_configuration(coverage, [], layout))
 
     assert estimator.interval is not None
     low, high = (limit - estimator.truth for limit in estimator.interval)
@@ -61,5 +58,6 @@ def plot_zip(estimator: Estimator, confidence: float, **layout: Unpack[Layout]) 
     facets.add_key("misses", Line2D([], [], color=_MISSES))
     facets.add_key("nominal", Line2D([], [], **restyled(GUIDE, color="0.15")))
     facets.add_key("coverage", Patch(color="0.8"))
-    note = summary_note(coverage, "Grey: 95% Monte Carlo interval of the coverage.", "panel")
+    grey = f"Grey: {100 * confidence:g}% Monte Carlo interval of the coverage."
+    note = summary_note(coverage, grey, "panel")
     return facets.finish("Interval \N{MINUS SIGN} true value", "Centile of |z|", note)

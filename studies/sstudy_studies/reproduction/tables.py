@@ -35,6 +35,8 @@ def save_table(table: TableItem, cells: Sequence[Cell], notes: Sequence[str], st
         ],
         caption=table.title,
         notes=[*_legend(cells), *notes],
+        label=f"tab:{table.id}",
+        n_stubs=len(keys),
     )
     for suffix in ("md", "tex"):
         readable.write(f"{stem}.{suffix}")
