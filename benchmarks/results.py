@@ -34,7 +34,13 @@ def draw(setting: int, shift: float, method: str, rng: np.random.Generator) -> d
     }
 
 
-def analyses(results: sstudy.Results, folder: Path) -> dict[str, Callable[[], Any]]:
+def draw_vector(setting: int, shift: float, method: str, rng: np.random.Generator) -> Any:
+    return {"coef": dict(zip("xyz", rng.random(3).tolist(), strict=True))}
+
+
+def analyses(
+    results: sstudy.Results, vectors: sstudy.Results, folder: Path
+) -> dict[str, Callable[[], Any]]:
     frame, one = results.frame(), results.filter(setting=0)
     estimator = {"estimate": "b", "truth": "shift", "se": "se"}
     factors = results.factors
@@ -53,6 +59,14 @@ def analyses(results: sstudy.Results, folder: Path) -> dict[str, Callable[[], An
         "differences": lambda: results.differences("b", "a"),
         "size_adjusted_power": lambda: results.size_adjusted_power("pvalue", {"shift": 0}),
         "calibration": lambda: results.calibration("pvalue"),
+        "rejection_rate, three alphas": lambda: results.rejection_rate("pvalue", [0.01, 0.05, 0.1]),
+        "assign": lambda: results.assign(low=lambda d: d.b - d.se, hit=lambda d: d.pvalue < 0.05),
+        "where": lambda: results.where(lambda d: d.se < 0.4),
+        "complete": lambda: results.complete("method"),
+        "pool": lambda: results.pool("shift"),
+        "pool and performance": lambda: results.pool("shift").performance(**estimator),
+        "unnest, 3 terms": lambda: vectors.unnest("coef"),
+        "statistic (bootstrap)": lambda: results.statistic(lambda d: d.b.sum() / d.se.sum()),
         "table, saved": lambda: results.table("b", columns="method").save(folder / "table"),
         "Table.from_summary": lambda: Table.from_summary(results.summary()).to_html(),
         "export to CSV": lambda: results.export(folder / "rows.csv"),
@@ -69,6 +83,10 @@ def analyses(results: sstudy.Results, folder: Path) -> dict[str, Callable[[], An
             "pvalue", hue="method", col="shift", band="null"
         ).to_png(),
         "plot_zip, 20 panels": lambda: one.plot_zip(**estimator).to_png(),
+        "plot_estimate_vs_se, 20 panels": lambda: one.plot_estimate_vs_se("b", "se").to_png(),
+        "plot_bland_altman, 15 panels": lambda: one.plot_bland_altman("b", "a").to_png(),
+        "plot_distributions": lambda: one.plot_distributions("b", "method").to_png(),
+        "plot_heatmap": lambda: results.plot_heatmap("b", "setting", "shift").to_png(),
         "plot_lollipop, 20 stems": lambda: one.plot_lollipop("b", "method", col="shift").to_png(),
     }
 
@@ -83,8 +101,10 @@ def measure(folder: Path, n_settings: int, replications: int) -> dict[str, float
     db = folder / f"{n_settings}-{replications}.db"
     grid = {"setting": list(range(n_settings)), "shift": SHIFTS, "method": METHODS}
     sstudy.Study(draw, grid=grid, replications=replications, paired="method").run(db, workers=1)
+    vectors = db.with_suffix(".vectors")
+    sstudy.Study(draw_vector, grid=grid, replications=replications).run(vectors, workers=1)
     seconds = {"load(db).frame()": cpu_seconds(lambda: sstudy.load(db).frame())}
-    calls = analyses(sstudy.load(db), folder)
+    calls = analyses(sstudy.load(db), sstudy.load(vectors), folder)
     return seconds | {name: cpu_seconds(call) for name, call in calls.items()}
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -18,11 +18,14 @@ from sstudy.execution.run import Launch, Outcome
 from sstudy.fingerprint.code import code_of
 from sstudy.results import Results
 from sstudy.store.address import Location
-from sstudy.store.configurations import OnChange
+from sstudy.store.configurations import stored_configurations
 from sstudy.store.database import Database
-from sstudy.store.plans import latest_plan
+from sstudy.store.plans import latest_plan, study_names
+from sstudy.store.registration import OnChange
+from sstudy.store.requeue import redo_configurations, retry_failures
 from sstudy.store.schema import open_store
 from sstudy.store.snapshot import Snapshot, snapshot_of_everything, snapshot_of_plan
+from sstudy.store.status import count_elsewhere
 from sstudy.study_data import Source
 
 if TYPE_CHECKING:
@@ -77,7 +80,7 @@ class Study:
         with _reading(db) as database:
             registration = registration_of(database, self.design, code)
             ids = registration.look_up(on_change)
-            history = History(database, self.name, Inputs(self.design, code))
+            history = History(database, self.name, Inputs(self.design, code), on_change)
             if on_change != "keep" and (stale := history.changed_files(ids)):
                 if on_change == "refuse":
                     raise registration.refusal(*stale)
@@ -106,6 +109,30 @@ class Study:
             open_store(db) as database,
         ):
             return verify(launch, database, sample)
+
+    def retry(self, db: Location = None, *, kind: str | None = None) -> int:
+        """Queue this grid's failed replications for the next run; return how many there are.
+
+        `kind` chooses among "exception", "crash", "timeout" and "output". The seeds stay.
+        """
+        stop_if_loading(self, db)
+        with open_store(db, write=True) as database:
+            return retry_failures(database, self._stored(database).values(), kind)
+
+    def redo(self, db: Location = None, *, where: Mapping[str, Any] | None = None) -> int:
+        """Have the next run start this grid's configurations afresh; return how many.
+
+        `where` chooses some, as in `{"method": "A", "n": [10, 20]}`. Their results so far stay in
+        the store, as an earlier generation.
+        """
+        stop_if_loading(self, db)
+        with open_store(db, write=True) as database:
+            return redo_configurations(database, self.name, self._stored(database), where or {})
+
+    def _stored(self, database: Database) -> dict[str, int]:
+        keys, name = set(self.design.grid.keys), study_names(database, self.name)[0]
+        stored = stored_configurations(database, name)
+        return {one.key: one.id for one in stored if one.is_current and one.key in keys}
 
     def estimate(self, db: Location = None, **options: Any) -> "CostEstimate":
         """Run a short pilot, which is kept, and predict the CPU and GPU hours of the rest."""
@@ -136,7 +163,10 @@ def load(db: Location = None, study: str | None = None, *, all: bool = False) ->
     """
     with _reading(db) as database:
         plan = latest_plan(database, study)
-        results = _results((snapshot_of_everything if all else snapshot_of_plan)(database, plan))
+        n_elsewhere = 0 if all else count_elsewhere(database, plan)
+        snapshot = (snapshot_of_everything if all else snapshot_of_plan)(database, plan)
+        snapshot.n_elsewhere = n_elsewhere
+        results = _results(snapshot)
     results.source  # noqa: B018  Now, while the store is surely there.
     return results
 

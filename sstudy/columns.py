@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable
 
 DETAIL_COLUMNS = ("elapsed_seconds", "ran_on")
 
-# `load(all=True)` adds this factor where a configuration was redone with other code.
+# `load(all=True)` adds this factor where results come from code that does not belong together.
 GENERATION = "code_generation"
 
 FRAME_COLUMNS = frozenset({"replication", GENERATION, *DETAIL_COLUMNS})
@@ -43,6 +43,9 @@ SUMMARY_COLUMNS = frozenset(
 # What a summary was made with. Where one varies, it tells rows apart as a factor does.
 SETTINGS = ("confidence", "alpha")
 LEFT_OUT = "n_left_out"
+
+# A detail of each row, where the rows come from several versions of the code.
+VERSION = "code_version"
 
 
 def free_name(name: str, taken: Container[str]) -> str:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+    from sstudy.store.values import Column
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
@@ -20,6 +22,9 @@ class RunRecord:
     started: datetime
     host: str
     versions: dict[str, str]
+    code_version: int = 1
+    commit: str = ""
+    is_kept: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,6 +54,17 @@ class StudyData:
         Outputs that the checks found to differ when a replication is repeated.
     runs
         The runs that made these results, oldest first.
+    code
+        If the code has had several versions, a row per configuration: the versions that its rows
+        were `made_with`, and if there are several generations, the fields of its `Lineage`.
+    pooled
+        Factors that summaries average over. The configurations of one average are side by side.
+    n_left_out
+        The finished replications of each configuration that `where` or `complete` has removed.
+    flags
+        Outputs of zeros and ones that stand for False and True.
+    n_elsewhere
+        Results that the store also holds, of other configurations or of more replications.
     """
 
     name: str
@@ -63,27 +79,52 @@ class StudyData:
     unrepeatable: tuple[str, ...] = ()
     seed: int | None = None
     runs: tuple[RunRecord, ...] = ()
+    code: pd.DataFrame | None = None
+    pooled: tuple[str, ...] = ()
+    n_left_out: np.ndarray | None = None
+    flags: tuple[str, ...] = ()
+    n_elsewhere: int = 0
+
+    @property
+    def factors(self) -> list[str]:
+        return [name for name in self.configurations.columns if name not in self.pooled]
 
     def subset(self, keep: np.ndarray) -> StudyData:
         """Keep the marked configurations, and number them again."""
-        renumbered = keep.cumsum() - 1
+        return self.repeated(keep.nonzero()[0])[0]
 
-        def is_kept(rows: pd.DataFrame) -> np.ndarray:
-            return keep[rows["configuration"].to_numpy("int64")]
+    def repeated(self, chosen: np.ndarray) -> tuple[StudyData, np.ndarray]:
+        """Take the configurations with these numbers, as often as they are listed.
 
-        def kept(rows: pd.DataFrame) -> pd.DataFrame:
-            rows = rows[is_kept(rows)].reset_index(drop=True)
-            return rows.assign(configuration=renumbered[rows["configuration"].to_numpy("int64")])
+        Also return the old position of each row of `finished`.
+        """
+        import numpy as np
 
-        return replace(
+        def taken(rows: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+            if not rows["configuration"].is_monotonic_increasing:
+                rows = rows.sort_values("configuration", kind="stable")
+            counts = np.bincount(rows["configuration"], minlength=len(self.configurations))
+            sizes = counts[chosen]
+            shifts = (np.cumsum(counts) - counts)[chosen] - (np.cumsum(sizes) - sizes)
+            positions = shifts.repeat(sizes) + np.arange(sizes.sum())
+            owners = np.arange(len(chosen)).repeat(sizes)
+            return rows.take(positions).reset_index(drop=True).assign(
+                configuration=owners
+            ), positions
+
+        finished, positions = taken(self.finished)
+        data = replace(
             self,
-            configurations=self.configurations[keep].reset_index(drop=True),
-            n_planned=self.n_planned[keep],
-            finished=kept(self.finished),
-            outputs=self.outputs.iloc[is_kept(self.finished)].reset_index(drop=True),
-            failures=kept(self.failures),
-            warnings=kept(self.warnings),
+            configurations=self.configurations.take(chosen).reset_index(drop=True),
+            n_planned=self.n_planned[chosen],
+            finished=finished,
+            outputs=self.outputs.take(positions).reset_index(drop=True),
+            failures=taken(self.failures)[0],
+            warnings=taken(self.warnings)[0],
+            code=None if self.code is None else self.code.take(chosen).reset_index(drop=True),
+            n_left_out=None if self.n_left_out is None else self.n_left_out[chosen],
         )
+        return data, positions
 
 
 class Source(Protocol):
@@ -95,6 +136,12 @@ class Source(Protocol):
     n_done: np.ndarray
 
     def numeric_outputs(self) -> list[str]: ...
+
+    def nested_outputs(self) -> list[str]:
+        """Return those that may hold more than one value a row, and cost more to read."""
+
+    def column(self, output: str) -> Column:
+        """Return an output as it is stored, which needs no object for each row."""
 
     def subset(self, keep: np.ndarray) -> Source: ...
 

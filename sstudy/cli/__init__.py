@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import sstudy
-from sstudy.cli import inspecting, running
+from sstudy.cli import history, inspecting, running
 
 
 class _Commands(click.Group):
@@ -38,7 +38,7 @@ def _without_passwords(message: str) -> str:
     return re.sub(r"(://[^\s:/]*:)(?!PASSWORD@)\S*(?=@)|(password=)\S*", r"\1\2***", message)
 
 
-@click.group(cls=_Commands, commands=[*running.COMMANDS, *inspecting.COMMANDS])
+@click.group(cls=_Commands, commands=[*running.COMMANDS, *inspecting.COMMANDS, *history.COMMANDS])
 @click.version_option(sstudy.__version__, prog_name="sstudy")
 def main() -> None:
     """Run, resume and analyse simulation studies."""

@@ -4,25 +4,25 @@ import dataclasses
 import json
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
 import sstudy
-from sstudy.cli.options import db_option, study_argument
+from sstudy.cli.options import (
+    FILE,
+    all_option,
+    db_option,
+    json_option,
+    report_options,
+    study_argument,
+)
 from sstudy.definition.labels import describe, labels_of, to_json
-from sstudy.store.claims import retry_failures
 from sstudy.store.failures import FailureGroup, failure_groups
 from sstudy.store.merge import merge_store
 from sstudy.store.plans import latest_plans
-from sstudy.store.records import FAILURE_KINDS
 from sstudy.store.schema import open_store
 from sstudy.store.status import Status, status_of
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-all_option = click.option(
-    "--all", "everything", is_flag=True, help="Everything stored, not only the latest run's grid."
-)
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
@@ -36,11 +36,17 @@ def status(study: str | None, db: str | None, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(rows, indent=2))
         return
-    names = [field.name for field in dataclasses.fields(Status)]
-    lines = [names, *([f"{v:,}" if type(v) is int else v for v in row.values()] for row in rows)]
+    names = [field.name for field in dataclasses.fields(Status) if field.name != "elsewhere"]
+    lines = [names, *([row["study"], *(f"{row[n]:,}" for n in names[1:])] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for name, *counts in lines:
         click.echo("  ".join([name.ljust(widths[0]), *map(str.rjust, counts, widths[1:])]))
+    for row in rows:
+        if row["elsewhere"]:
+            click.echo(
+                f"{row['study']}: these are the counts of the latest run's grid. The store holds "
+                f"{row['elsewhere']:,} more results; see `sstudy history` and `export --all`."
+            )
 
 
 @click.command()
@@ -80,20 +86,8 @@ def failures(study: str | None, db: str | None, as_json: bool, limit: int) -> No
 @click.command()
 @study_argument
 @db_option
-@click.option("--kind", type=click.Choice(FAILURE_KINDS), help="Only failures of this kind.")
-def retry(study: str | None, db: str | None, kind: str | None) -> None:
-    """Queue the failed replications again, with the same seeds, for the next run."""
-    with open_store(db, write=True) as database:
-        for plan in latest_plans(database, study):
-            count = retry_failures(database, plan.configurations, kind)
-            click.echo(f"{plan.study}: {count:,} failed replications queued for the next run.")
-
-
-@click.command()
-@study_argument
-@db_option
 @all_option
-@click.option("--out", "-o", type=_FILE, required=True, help="A .csv or .parquet file.")
+@click.option("--out", "-o", type=FILE, required=True, help="A .csv or .parquet file.")
 def export(study: str | None, db: str | None, everything: bool, out: Path) -> None:
     """Write a row per finished replication to CSV or Parquet."""
     sstudy.load(db, study, all=everything).export(out)
@@ -104,19 +98,11 @@ def export(study: str | None, db: str | None, everything: bool, out: Path) -> No
 @study_argument
 @db_option
 @all_option
-@click.option("--out", "-o", type=_FILE, default="report.html", show_default=True)
-@click.option("--pvalues", multiple=True, metavar="OUTPUT", help="An output that holds p-values.")
-@click.option("--alpha", type=float, default=0.05, show_default=True, help="The level of tests.")
-def report(
-    study: str | None,
-    db: str | None,
-    everything: bool,
-    out: Path,
-    pvalues: tuple[str, ...],
-    alpha: float,
-) -> None:
+@click.option("--out", "-o", type=FILE, default="report.html", show_default=True)
+@report_options
+def report(study: str | None, db: str | None, everything: bool, out: Path, **options: Any) -> None:
     """Write one self-contained HTML page about a study."""
-    sstudy.load(db, study, all=everything).report(out, pvalues=pvalues or None, alpha=alpha)
+    sstudy.load(db, study, all=everything).report(out, **options)
     click.echo(f"Wrote {out}.")
 
 
@@ -152,4 +138,4 @@ def _describe_group(group: FailureGroup) -> str:
     return "\n".join(lines)
 
 
-COMMANDS = [status, failures, retry, export, report, merge]
+COMMANDS = [status, failures, export, report, merge]

@@ -1,6 +1,5 @@
 """The commands that need a study's code."""
 
-import json
 import os
 import re
 import sys
@@ -18,6 +17,7 @@ from sstudy.cli.options import (
     max_time_option,
     on_change_option,
     ray_option,
+    read_level,
     workers_option,
 )
 from sstudy.definition.script import load_file
@@ -94,7 +94,8 @@ def replay(
     studies, _ = _load(target, None)
     if len(studies) > 1:
         raise StudyError(f"Name one study, as FILE:NAME: {[study.name for study in studies]}.")
-    factors = dict(_read_level(studies[0], level) for level in levels)
+    known = [level[:2] for level in studies[0].design.grid.levels]
+    factors = dict(read_level(level, known) for level in levels)
     factors |= {"step": step} if step else {}
     try:
         click.echo(repr(replay(studies[0].design, replication, factors, in_copy=False)))
@@ -170,24 +171,6 @@ def _choose(objects: dict[str, Any], path: str, name: str) -> "list[Study]":
             f"{path} has no study {name!r}, only {[*by_name]}.{suggestion(name, by_name)}"
         )
     return [by_name[name]] if name else list(by_name.values())
-
-
-def _read_level(study: "Study", text: str) -> tuple[str, Any]:
-    """Read FACTOR=LEVEL, where the level is JSON, a level as Python prints it, or plain text."""
-    from sstudy.definition.labels import from_json, to_json
-
-    factor, has_level, level = text.partition("=")
-    if not has_level:
-        raise click.BadParameter(f"{text!r} is not of the form FACTOR=LEVEL.")
-    labels = [known.label for known in study.design.grid.levels if known.factor == factor]
-    for spell in (to_json, str):
-        for label in labels:
-            if spell(label) == level:
-                return factor, label
-    try:
-        return factor, from_json(json.loads(level))
-    except (ValueError, KeyError):
-        return factor, level
 
 
 COMMANDS = [run, replay, verify]

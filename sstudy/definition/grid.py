@@ -103,7 +103,7 @@ class Grid:
         return {factor: self._read_levels(factor, levels) for factor, levels in product.items()}
 
     def _read_levels(self, factor: str, levels: Any) -> list[int]:
-        _require_factor_name(factor)
+        require_factor_name(factor)
         if isinstance(levels, str | bytes) or not isinstance(levels, Iterable):
             levels = [levels]
         if isinstance(levels, Sized):
@@ -172,7 +172,7 @@ def _builtin(value: Any) -> Any:
     return value.item() if is_numpy_scalar else value
 
 
-def _require_factor_name(factor: object) -> None:
+def require_factor_name(factor: object) -> None:
     if not isinstance(factor, str) or not factor:
         raise StudyError(f"A factor's name must be a string; got {factor!r}.")
     if factor in INJECTED:

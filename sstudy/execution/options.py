@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sstudy.definition.design import Design, seconds, whole_number
 from sstudy.errors import StudyError
-from sstudy.store.configurations import OnChange
+from sstudy.store.registration import OnChange
 from sstudy.store.runs import DEFAULT_LEASE_SECONDS
 
 Window = Callable[[Design, int, int], tuple[int, int]]

@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from sstudy.definition.design import Design
-from sstudy.fingerprint.code import RULES_PART, Code, code_of, edits_since_first_release
-from sstudy.store.configurations import Registration, changed_parts
+from sstudy.fingerprint.code import Code, code_of, edits_since_first_release
+from sstudy.store.configurations import changed_parts
 from sstudy.store.database import Database
 from sstudy.store.plans import Plan
+from sstudy.store.registration import Registration
+from sstudy.versions import RULES_PART
 
 
 def registration_of(database: Database, design: Design, code: Code) -> Registration:
@@ -32,6 +34,7 @@ def plan_of(design: Design, code: Code, ids: Sequence[int]) -> Plan:
     if design.precision:
         for configuration, at in zip(design.grid.configurations, ids, strict=True):
             groups.setdefault(design.key_without(design.all_paired, configuration), []).append(at)
+    places = {fingerprint: at for at, fingerprint in enumerate(sorted(code.parts))}
     return Plan(
         study=design.name,
         factors=list(design.grid.factors),
@@ -41,7 +44,9 @@ def plan_of(design: Design, code: Code, ids: Sequence[int]) -> Plan:
         give_up_after=design.give_up_after * (design.block or 1),
         configurations=list(ids),
         replications=design.replications,
-        fingerprints=sorted(code.parts),
+        fingerprints=list(places),
+        code=[places[one] for one in code.fingerprints] if len(places) > 1 else [],
+        shared=code.shared,
         precision=design.precision,
         is_elementwise=True,
         groups=list(groups.values()),

@@ -17,6 +17,7 @@ from sstudy.execution.checks.history import History, Stale, Stock
 from sstudy.execution.messages import Task
 from sstudy.execution.options import RunOptions, Window, shard_window
 from sstudy.execution.progress import Progress
+from sstudy.execution.provenance import record_source
 from sstudy.execution.registration import plan_of, registration_of
 from sstudy.execution.runner import Job, Runner
 from sstudy.execution.schedule import ConfigurationState, Schedule
@@ -130,6 +131,9 @@ class Launch:
             self._checker.inputs.record_start(findings.notes)
             end_dead_runs(database, design.name)
             self._registration = registration_of(database, design, self.code)
+            self._registration.notify = progress.notify
+            findings.notes.action = self.options.on_change
+            record_source(database, design, self.code, findings.notes)
             self._mode, self._has_found_leak = Mode(), False
             while not (outcome := self._attempt(database, window, progress)):
                 pass
@@ -217,7 +221,9 @@ class Launch:
     ) -> Stale | None:
         checker = self._checker
         settled = {at: n for at, ledger in ledgers.items() if (n := END - ledger.count())}
-        checker.history = history = History(database, self.design.name, checker.inputs)
+        checker.history = history = History(
+            database, self.design.name, checker.inputs, self.options.on_change
+        )
         checker.findings.inherit(history.notes.values(), self.code.parts)
         if self.options.on_change == "keep":
             history.keep()

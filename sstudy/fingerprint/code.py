@@ -18,12 +18,10 @@ from sstudy.fingerprint.settings import changed_settings, strictness
 from sstudy.fingerprint.syntax import code_digest
 from sstudy.fingerprint.uses import Rules
 from sstudy.fingerprint.values import find_by_name
-
-RULES_PART = "the fingerprint's rules"
-"""The fingerprints of sstudy 1.0.0 lack this part."""
+from sstudy.versions import RULES_PART
 
 _SHELLS = ("IPython", "ipykernel", "traitlets", "pytest", "_pytest")
-_BUNDLED = ("sstudy_methods", "sstudy_studies")
+BUNDLED = ("sstudy_methods", "sstudy_studies")
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,8 @@ class Code:
 
     fingerprints: list[str]
     parts: dict[str, Parts]
+    shared: list[str]
+    """The parts that do not depend on the configuration."""
     fingerprinter: Fingerprinter
 
 
@@ -56,7 +56,7 @@ def code_of(design: Design, *, first_release: bool = False) -> Code:
     }
     shared |= strictness(lambda module: package_of(module) not in _SHELLS)
     known: dict[tuple[Configuration, str], str] = {}
-    code = Code([], {}, fingerprinter)
+    code = Code([], {}, sorted(shared), fingerprinter)
     for configuration in design.grid.configurations:
         objects = tuple([at for at in configuration if at in of_level])
         items = (
@@ -97,7 +97,7 @@ def edits_since_first_release(stored: Mapping[str, str], now: Code, position: in
         value = getattr(fingerprinter.reached.get(part), "value", None)
         made_in = getattr(innermost(value) if callable(value) else value, "__module__", None)
         homes = (fingerprinter.home, part.partition(" ")[2], str(made_in))
-        return not part.startswith("the seed") and any(h.startswith(_BUNDLED) for h in homes)
+        return not part.startswith("the seed") and any(h.startswith(BUNDLED) for h in homes)
 
     return {part for part in stored if parts.get(part) != stored[part] and not is_bundled(part)}
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from sstudy.results.files import PathLike
     from sstudy.results.levels import Factors
+    from sstudy.results.measures.estimator import Quantity
+    from sstudy.results.sources import InMemory
     from sstudy.study_data import Source, StudyData
 
 
@@ -40,7 +42,7 @@ class Results(Presenting):
     def source(self) -> Source:
         if self._opened is None:
             self._opened = self._open()
-            overview.warn_of_mixed_versions(self._opened.outline)
+            overview.warn_of_history(self._opened)
             overview.warn_of_identical_replications(self._opened)
         return self._opened
 
@@ -50,7 +52,7 @@ class Results(Presenting):
 
     @property
     def factors(self) -> list[str]:
-        return list(self.source.outline.configurations.columns)
+        return self.source.outline.factors
 
     @property
     def outputs(self) -> list[str]:
@@ -64,7 +66,7 @@ class Results(Presenting):
 
     @staticmethod
     def from_frame(
-        frame: pd.DataFrame,
+        frame: Any,
         *,
         factors: Factors,
         replication: str | None = None,
@@ -74,8 +76,9 @@ class Results(Presenting):
     ) -> Results:
         """Take results made elsewhere, a row per replication. The other columns are the outputs.
 
-        Rows with the same `replication` count as paired across all factors, unless `paired` lists
-        fewer. `replications` is the number planned for each configuration, if rows are missing.
+        `frame` is a pandas or polars DataFrame, or an Arrow table. Rows with the same `replication`
+        count as paired across all factors, unless `paired` lists fewer. A configuration that lacks
+        some that its partners have is incomplete. `replications` is the number planned for each.
         """
         from sstudy.results.from_frame import from_frame
 
@@ -95,6 +98,51 @@ class Results(Presenting):
         from sstudy.results.levels import matching
 
         return _of(self.source.subset(matching(self.source.outline.configurations, levels)))
+
+    def unnest(self, outputs: Factors, into: Factors = "term") -> Results:
+        """Make the elements of an output the levels of a new factor, `into`.
+
+        Those are the names of a Series or a dict, the positions in an array or a list, or the index
+        of a DataFrame, whose columns become outputs. Outputs in a list are matched by their labels.
+        """
+        from sstudy.results.levels import as_names
+        from sstudy.results.reshaping.unnest import unnest
+
+        return _of(unnest(self._in_memory(), as_names(outputs), as_names(into)))
+
+    def assign(self, /, **outputs: Any) -> Results:
+        """Add outputs, each a function of all rows: `assign(width=lambda d: d.high - d.low)`."""
+        from sstudy.results.reshaping.rows import assign
+
+        return _of(assign(self._in_memory(), outputs))
+
+    def where(self, condition: Callable[[pd.DataFrame], Any] | str) -> Results:
+        """Keep some rows: `where(lambda d: d.converged)`. The others count as missing."""
+        from sstudy.results.reshaping.rows import where
+
+        return _of(where(self._in_memory(), condition))
+
+    def complete(self, factors: Factors) -> Results:
+        """Keep the replications that every level of a factor finished. The others count as missing.
+
+        A value that is NaN for one level becomes NaN for all.
+        """
+        from sstudy.results.levels import as_names
+        from sstudy.results.reshaping.rows import complete
+
+        return _of(complete(self._in_memory(), as_names(factors)))
+
+    def pool(self, factors: Factors) -> Results:
+        """Have summaries average over a factor, with the same weight for each of its levels."""
+        from sstudy.results.levels import as_names
+        from sstudy.results.reshaping.rows import pool
+
+        return _of(pool(self._in_memory(), as_names(factors)))
+
+    def _in_memory(self) -> InMemory:
+        from sstudy.results.sources import InMemory
+
+        return InMemory.of(self.source)
 
     def frame(self, details: bool = False) -> pd.DataFrame:
         """Return a row per finished replication: factors, `replication` and outputs.
@@ -130,14 +178,28 @@ class Results(Presenting):
 
         return export(self.source, path, details)
 
-    def report(self, path: PathLike, *, pvalues: Factors = None, alpha: float = 0.05) -> Path:
+    def report(
+        self,
+        path: PathLike,
+        *,
+        pvalues: Factors = None,
+        alpha: float = 0.05,
+        estimate: str | None = None,
+        truth: Quantity | None = None,
+        se: str | None = None,
+        ci: tuple[str, str] | None = None,
+        df: Quantity | None = None,
+        confidence: float = 0.95,
+    ) -> Path:
         """Write one HTML file: design, progress, failures, summaries, plots, versions and seed.
 
-        `pvalues` names the outputs that are p-values; by default, those named like "pvalue".
+        `pvalues` names the outputs that are p-values; by default, those named like "pvalue". With
+        `estimate` and the other arguments of `performance`, it shows bias and coverage too.
         """
         from sstudy.results.report.sections import report
 
-        return report(self.source, path, pvalues, alpha)
+        estimator = {"estimate": estimate, "truth": truth, "se": se, "ci": ci, "df": df}
+        return report(self.source, path, pvalues, alpha, estimator, confidence)
 
 
 def _holding(data: StudyData) -> Results:

@@ -156,6 +156,17 @@ def require_separated(summary: pd.DataFrame, shown: Sequence[str], arguments: st
         )
 
 
+def _is_rounded_zero(level: object, levels: list[Any]) -> bool:
+    """Results hold the 5.55e-17 of `np.arange(-0.3, 0.31, 0.1)` as 0, and it can be asked for."""
+    sizes = [abs(other) for other in levels if is_number(other)]
+    return (
+        isinstance(level, float)
+        and 0 in sizes
+        and abs(level) < 1e-13
+        and float(f"{level:.6g}") != level
+    )
+
+
 def matching(configurations: pd.DataFrame, wanted: Mapping[str, Any]) -> np.ndarray:
     """Mark the rows at the wanted level, one of a list of levels, or a level that passes a test."""
     require_factors(wanted, configurations.columns)
@@ -169,6 +180,8 @@ def matching(configurations: pd.DataFrame, wanted: Mapping[str, Any]) -> np.ndar
             several = isinstance(choice, list | set | range | np.ndarray | pd.Series)
             chosen = []
             for level in choice if several else [choice]:
+                if level_key(level) not in numbers and _is_rounded_zero(level, levels):
+                    level = 0
                 if level_key(level) not in numbers:
                     raise unknown(f"level of {factor!r} equal to", level, levels)
                 chosen.append(numbers[level_key(level)])

@@ -9,6 +9,7 @@ import numpy as np
 from sstudy.errors import SstudyWarning
 from sstudy.results.messages import listing, warn
 from sstudy.study_data import Source, StudyData
+from sstudy.versions import conflicts, listed
 
 _REPEATS_BEFORE_WARNING = 9
 _CONFIGURATIONS_COMPARED, _REPLICATIONS_COMPARED = 20, 100
@@ -34,9 +35,38 @@ def mixed_versions(data: StudyData) -> str:
     )
 
 
-def warn_of_mixed_versions(data: StudyData) -> None:
-    if message := mixed_versions(data):
-        warn(message, SstudyWarning)
+def mixed_code(data: StudyData) -> str:
+    """Describe the changes that `on_change="keep"` has let into one set of results."""
+    if data.code is None:
+        return ""
+    changed: set[str] = set()
+    for versions in set(map(frozenset, data.code["made_with"])):
+        changed |= conflicts(versions, of_one_configuration=True) if len(versions) > 1 else set()
+    generations = data.code.get("generation", np.zeros(len(data.code)))
+    for _, together in data.code["made_with"].groupby(generations):
+        changed |= conflicts(set().union(*together))
+    if not changed:
+        return ""
+    return (
+        f"The results of {data.name!r} mix versions of its code, which differ in "
+        f'{listed(changed)}. If that changed the results, run with on_change="redo". '
+        "`sstudy history` shows the versions, and frame(details=True) each row's."
+    )
+
+
+def elsewhere(n_results: int) -> str:
+    return (
+        f"The store holds {n_results:,} more results, which the latest run did not ask for. "
+        "load(all=True), or --all, includes them."
+    ) * bool(n_results)
+
+
+def warn_of_history(source: Source) -> None:
+    data = source.outline
+    is_trial = data.n_elsewhere > int(source.n_done.sum())
+    for message in mixed_versions(data), mixed_code(data), elsewhere(data.n_elsewhere * is_trial):
+        if message:
+            warn(message, SstudyWarning)
 
 
 def warn_of_identical_replications(source: Source) -> None:
@@ -64,18 +94,23 @@ def _looks_drawn(values: np.ndarray) -> bool:
 
 
 def progress(source: Source) -> str:
+    left_out = source.outline.n_left_out
     return (
         f"{source.n_done.sum():,} of {source.outline.n_planned.sum():,} replications done, "
         f"{len(source.outline.failures):,} failed"
+        + ("" if left_out is None else f", {left_out.sum():,} left out")
     )
 
 
 def describe(source: Source) -> str:
-    grid = source.outline.configurations
+    grid, more = source.outline.configurations, elsewhere(source.outline.n_elsewhere)
+    pooled = f"; pooled: {listing(source.outline.pooled)}" * bool(source.outline.pooled)
     return (
         f"<Results of {source.outline.name!r}: {len(grid):,} "
         f"configuration{'' if len(grid) == 1 else 's'}, {progress(source)}\n"
-        f" factors: {listing(grid.columns)}\n"
+        + f" {more}\n"
+        * bool(more)
+        + f" factors: {listing(source.outline.factors)}{pooled}\n"
         f" outputs: {listing(source.outputs)}\n"
         " see .frame(), .summary(), .rejection_rate(), .failures(), .report()>"
     )

@@ -85,6 +85,8 @@ class Summarising:
     ) -> pd.DataFrame:
         """Return the share of p-values that are at most `alpha`, with Wilson's interval.
 
+        `alpha` may be a list, which gives a row for each.
+
         `bound_low` and `bound_high` count no missing replication, and every one, as a rejection.
         At a rate of 0 or 1, where the usual `mcse` would be zero, it comes from the interval.
         """
@@ -108,6 +110,7 @@ class Summarising:
         reference: Reference | None = None,
         null_value: float = 0.0,
         measures: Factors = None,
+        quantiles: float | Sequence[float] = (),
         confidence: float = 0.95,
     ) -> pd.DataFrame:
         """Return an estimator's bias, precision and coverage: a row per configuration and measure.
@@ -117,7 +120,8 @@ class Summarising:
         estimate, se
             The outputs that hold the estimate and its standard error.
         truth
-            The true value: a number, or the factor or output that holds it.
+            The true value: a number, the factor or output that holds it, or a function that takes
+            factors by name, as in `lambda term: BETA[term]`.
         ci
             The outputs that hold an interval's lower and upper limit. Without it, intervals are
             made from `se` at `confidence`: normal, or Student's with `df` degrees of freedom.
@@ -127,6 +131,8 @@ class Summarising:
             `power` is the share of intervals that leave this out.
         measures
             The measures wanted; by default, all that the arguments allow.
+        quantiles
+            Adds those quantiles of the estimate, as measures such as "quantile_0.9".
         """
         from sstudy.results.levels import as_names
         from sstudy.results.measures.estimator import Estimator
@@ -138,12 +144,32 @@ class Summarising:
                 reference=reference,
                 null_value=null_value,
                 measures=as_names(measures),
+                quantiles=[quantiles] if isinstance(quantiles, int | float) else quantiles,
                 confidence=confidence,
             )
 
         return self._summarise(
             [estimate, truth, se, df, *as_names(ci)], measure, reference, confidence=confidence
         )
+
+    def statistic(
+        self,
+        function: Callable[[pd.DataFrame], Any],
+        *,
+        resamples: int = 200,
+        confidence: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return any function of each configuration's rows, with a bootstrap error.
+
+        The function gets them as in `frame()`, and returns a number, as in
+        `lambda d: d.V.sum() / d.R.sum()`, or a dict of numbers, which become measures.
+        """
+        from sstudy.results.levels import with_settings
+        from sstudy.results.measures.bootstrap import statistic
+        from sstudy.results.sources import InMemory
+
+        summary = statistic(InMemory.of(self.source), function, resamples, confidence)
+        return with_settings(summary, confidence=confidence)
 
     def differences(
         self,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from sstudy.columns import LEFT_OUT, free_name
 from sstudy.store.values import Frame, Named, as_returned
 from sstudy.study_data import Source, StudyData
 
@@ -29,9 +30,15 @@ def count(data: StudyData, rows: pd.DataFrame) -> np.ndarray:
 
 def progress(source: Source) -> pd.DataFrame:
     outline = source.outline
-    return outline.configurations.assign(
-        n_planned=outline.n_planned, n_done=source.n_done, n_failed=count(outline, outline.failures)
-    )
+    grid = outline.configurations
+    counts = {"n_planned": outline.n_planned, "n_done": source.n_done}
+    counts |= {"n_failed": count(outline, outline.failures)} | left_out(outline)
+    return grid.assign(**counts)
+
+
+def left_out(data: StudyData) -> dict[str, np.ndarray]:
+    name = free_name(LEFT_OUT, data.configurations)
+    return {} if data.n_left_out is None else {name: data.n_left_out}
 
 
 def frame(data: StudyData, details: bool, *, as_stored: bool = False) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Claims and commits: changes to ledgers, under a lock on their configurations."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -162,16 +162,6 @@ def rebuild_ledgers(
         return ledgers
 
     return database.transaction(rebuild)
-
-
-def retry_failures(database: Database, configurations: Iterable[int], kind: str | None) -> int:
-    """Put failed replications back in the queue, keeping their records; return how many."""
-    chosen = "configuration IN ({ids}) AND is_retried = 0 AND kind = COALESCE(?, kind)"
-    counting = f"SELECT configuration, COUNT(*) FROM sstudy_failure WHERE {chosen} GROUP BY 1"
-    counts = dict(database.query_each(counting, configurations, kind))
-    marking = f"UPDATE sstudy_failure SET is_retried = 1 WHERE {chosen}"
-    rebuild_ledgers(database, counts, lambda: database.execute_each(marking, counts, kind))
-    return sum(counts.values())
 
 
 def set_aside_run(database: Database, run: int, configurations: Collection[int]) -> None:

@@ -28,6 +28,7 @@ class RowTable(BlockTable):
 
     name = "sstudy_result"
     counted = "sstudy_result WHERE"
+    n_rows = "COUNT(*)"
 
     def count(self, stops: Mapping[int, int]) -> Counter[int]:
         sql = f"SELECT configuration, COUNT(*) FROM {self.counted} configuration IN ({{ids}}) "

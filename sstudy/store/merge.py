@@ -1,6 +1,5 @@
 """Copies studies from one store into another. The source is only read."""
 
-import dataclasses
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +15,6 @@ from sstudy.store.configurations import (
     changed_parts,
     configuration_id,
     copy_adoptions,
-    listed,
     read_parts,
     stored_configurations,
 )
@@ -32,10 +30,11 @@ from sstudy.store.outcomes import (
     results_of,
     rows_below,
 )
-from sstudy.store.plans import Plan, plan_digests, read_plan, study_names, write_plan
+from sstudy.store.plans import plan_digests, read_plan, study_names, write_plan
 from sstudy.store.results import StoredBlock
 from sstudy.store.runs import RUN_COLUMNS
 from sstudy.store.texts import read_text, write_text
+from sstudy.versions import RULES_PART, listed
 
 _BYTES_PER_PAGE = 2**25
 
@@ -68,7 +67,7 @@ class _Merge:
         self._keys: dict[int, str] = {}
         self._new_ids: dict[int, int] = {}
         self._added: list[Stored] = []
-        self._replaced: dict[str, int] = {}
+        self._replaced: dict[str, list[int]] = {}
         ours = _histories(destination, study)
         for key, history in _histories(source, study).items():
             self._match(history, ours.get(key, []))
@@ -99,8 +98,9 @@ class _Merge:
         source, destination = self._source, self._destination
         fingerprints = {new.fingerprint for new in self._added}
         fingerprints.update(*(plan.fingerprints for plan in self._plans.values()))
-        for fingerprint in fingerprints:
-            write_text(destination, read_text(source, fingerprint), fingerprint)
+        sources = {notes.source for notes in self._notes.values() if notes.source}
+        for digest in fingerprints | sources:
+            write_text(destination, read_text(source, digest), digest)
         add_configurations(destination, self._study, self._added, self._replaced)
         self._copy_runs()
         copy_adoptions(source, destination)
@@ -139,7 +139,7 @@ class _Merge:
                 # The source may replace ours only if it went through the same code before.
                 if current in unpaired:
                     raise self._code_conflict(stored, current)
-                self._replaced[stored.key] = current.id
+                self._replaced[stored.key] = [current.id]
             at = self._new_ids[stored.id] = configuration_id(self._study, stored.key, generation)
             self._added.append(stored._replace(id=at, generation=generation))
             generation += 1
@@ -180,7 +180,8 @@ class _Merge:
     def _copy_runs(self) -> None:
         """Copy the runs as ended ones. They follow ours if they are the newer."""
         digests = {
-            old: write_plan(self._destination, self._renumber(p)) for old, p in self._plans.items()
+            old: write_plan(self._destination, p.renumbered(self._new_ids.__getitem__))
+            for old, p in self._plans.items()
         }
         latest = "SELECT MAX(number), MAX(started) FROM sstudy_run WHERE study = ?"
         [(number, started)] = self._destination.query(latest, self._study)
@@ -196,13 +197,6 @@ class _Merge:
                 (at, self._study, place, began, 0, step, host, process, digests[plan], versions)
             )
         self._destination.insert("sstudy_run", RUN_COLUMNS, rows)
-
-    def _renumber(self, plan: Plan) -> Plan:
-        return dataclasses.replace(
-            plan,
-            configurations=[self._new_ids[at] for at in plan.configurations],
-            groups=[[self._new_ids[at] for at in group] for group in plan.groups],
-        )
 
     def _set_aside_overtaken_failures(self) -> None:
         """A replication counts once: as its result if either store has one, else as one failure."""
@@ -232,8 +226,9 @@ class _Merge:
             read_parts(self._source, theirs.fingerprint),
             read_parts(self._destination, ours.fingerprint),
         )
+        advice = ". Run the study once on the older store first" * (RULES_PART in names)
         return self._conflict(
-            f"{describe(labels_of(ours.key))} was run with different code ({listed(names)})"
+            f"{describe(labels_of(ours.key))} was run with different code ({listed(names)}){advice}"
         )
 
     def _conflict(self, cause: str) -> StoreError:

@@ -7,6 +7,8 @@ from hashlib import blake2b
 from sstudy.store.database import Database
 from sstudy.store.texts import replace_text, texts_under
 
+BESIDE_STUDY = "<study>/"
+
 
 @dataclass(kw_only=True)
 class Notes:
@@ -27,9 +29,24 @@ class Notes:
     is_isolated: bool = False
     is_kept: bool = False
     """The user has said that its results hold, whatever has changed since."""
+    kept: dict[str, str] = field(default_factory=dict)
+    """The digests that its inputs had changed to by then."""
+    action: str = ""
+    """Its `on_change`, or what else the user asked for."""
+    source: str = ""
+    """The digest of the text that holds the user's code."""
+    commit: str = ""
+
+    @staticmethod
+    def digests(files: dict[str, list[str]]) -> dict[str, str]:
+        return {describe_file(name): digest for name, (digest, _) in files.items()}
 
     def to_json(self) -> str:
         return json.dumps(vars(self))
+
+
+def describe_file(name: str) -> str:
+    return f"file {name.removeprefix(BESIDE_STUDY)}"
 
 
 def read_notes(database: Database, study: str) -> dict[int, Notes]:

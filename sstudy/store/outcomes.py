@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
+from sstudy.redaction import redactor
 from sstudy.store.database import Database, Row
 from sstudy.store.format_1 import RowTable
 from sstudy.store.ledger import END
@@ -29,13 +30,15 @@ def save_finished(run: Run, finished: list[TaskResult]) -> None:
     finished = sorted(finished, key=lambda done: (done.configuration, done.start))
     failures: list[Row] = []
     warnings: list[Row] = []
+    hidden = redactor() if any(done.failures or done.warnings for done in finished) else str
     for done in finished:
         at = done.configuration
         failures += [
-            (at, failure[0], run.id, run.steps, 0, *failure[1:]) for failure in done.failures
+            (at, number, run.id, run.steps, 0, kind, hidden(message), hidden(traceback))
+            for number, kind, message, traceback in done.failures
         ]
         warnings += [
-            (at, replication, number, times, message)
+            (at, replication, number, times, hidden(message))
             for replication, counts in done.warnings
             for number, (message, times) in enumerate(counts.items())
         ]

@@ -1,7 +1,8 @@
 """What a run was asked for, kept so that its results can be read without the study's code."""
 
 import json
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 from sstudy.definition.precision import (
@@ -25,7 +26,11 @@ class Plan:
     configurations: list[int]
     replications: list[int]
     fingerprints: list[str]
-    """The distinct fingerprints of the code that ran, as a record."""
+    """The distinct fingerprints of the code that ran."""
+    code: list[int] = field(default_factory=list)
+    """Where there are several, the place among them of each configuration's."""
+    shared: list[str] = field(default_factory=list)
+    """The names of the fingerprints' parts that do not depend on the configuration."""
     precision: Precision = field(default_factory=dict)
     groups: list[list[int]] = field(default_factory=list)
     """With `precision`, the configurations that share their random numbers and stop together."""
@@ -35,6 +40,10 @@ class Plan:
     @cached_property
     def caps(self) -> dict[int, int]:
         return dict(zip(self.configurations, self.replications, strict=True))
+
+    def renumbered(self, new_id: Callable[[int], int]) -> "Plan":
+        groups = [[*map(new_id, group)] for group in self.groups]
+        return replace(self, configurations=[*map(new_id, self.configurations)], groups=groups)
 
 
 def write_plan(database: Database, plan: Plan) -> str:

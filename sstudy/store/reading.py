@@ -1,26 +1,28 @@
 """Makes frames of a snapshot: of some of its configurations, and some of its outputs."""
 
 import copy
-import json
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from sstudy.store.database import Database, Row
-from sstudy.store.notes import read_notes
+from sstudy.columns import VERSION, free_name
+from sstudy.definition.labels import missed_zero
+from sstudy.store.database import Row
+from sstudy.store.history import PastRun, StudyHistory
 from sstudy.store.outcomes import WARNINGS, rows_below
 from sstudy.store.records import ELAPSED
 from sstudy.store.rows import Ranges, StoredRows
 from sstudy.store.snapshot import Snapshot
-from sstudy.store.values import ABSENT, Column, as_list, kinds_of
+from sstudy.store.values import ABSENT, Column, as_list, joined, kinds_of
 from sstudy.study_data import RunRecord, StudyData
+from sstudy.versions import Version
 
 _NUMBERS = {"int", "float", "large", "unsigned", "Absent"}
 _SCALARS = _NUMBERS | {"bool", "NoneType"}
+_NESTED = {"ndarray", "list", "Named", "Frame", "bytes"}
 _ROWS_PER_PORTION, _BYTES_PER_PORTION = 2**20, 2**25
 
 
@@ -36,7 +38,10 @@ class StoredStudy:
         self.n_done = rows.counts
         labels = snapshot.labels()
         factors = dict.fromkeys([*plan.factors, *(factor for row in labels for factor in row)])
-        notes = [one for run, one in read_notes(database, plan.study).items() if run in rows.runs]
+        history = StudyHistory(database, plan.study)
+        runs = [run for run in history.runs.values() if run.id in rows.runs]
+        self._editions = {run.id: history.editions[run.id].number for run in runs}
+        self._version_column = free_name(VERSION, [*factors, *self.outputs])
         failures = self._frame(
             snapshot.failures, {"failure_kind": "str", "failure_message": "str", "traceback": "str"}
         )
@@ -52,14 +57,27 @@ class StoredStudy:
             warnings=self._warnings(failures),
             paired=tuple(plan.paired),
             volatile=tuple(plan.volatile),
-            unrepeatable=tuple(dict.fromkeys(name for one in notes for name in one.unrepeatable)),
+            unrepeatable=tuple(
+                dict.fromkeys(name for one in runs for name in one.notes.unrepeatable)
+            ),
             seed=plan.seed,
-            runs=tuple(_run_records(database, rows.runs)),
+            runs=tuple(_run_records(runs, self._editions)),
+            code=self._code(history),
+            n_elsewhere=snapshot.n_elsewhere,
         )
         database.close() if rows.is_in_memory else snapshot.release()
 
     def numeric_outputs(self) -> list[str]:
         return [name for name in self.outputs if self._rows.kinds(name) <= _SCALARS]
+
+    def nested_outputs(self) -> list[str]:
+        return [name for name in self.outputs if self._rows.kinds(name) & _NESTED]
+
+    def column(self, output: str) -> Column:
+        try:
+            return joined(list(self._rows.pieces(output, self._ranges())) or [[]])
+        finally:
+            self._snapshot.release()
 
     def subset(self, keep: np.ndarray) -> Self:
         some = copy.copy(self)
@@ -104,7 +122,7 @@ class StoredStudy:
         return replace(self.outline, finished=finished, outputs=values)
 
     def _finished(self, ranges: Ranges, details: bool) -> pd.DataFrame:
-        position, replication, device = self._rows.identities(ranges)
+        position, replication, *origin = self._rows.identities(ranges, details)
         if len(self._positions) < len(self._rows.counts):
             position = np.searchsorted(self._positions, position)
         columns: dict[str, Any] = {"configuration": position, "replication": replication}
@@ -112,8 +130,20 @@ class StoredStudy:
             pieces = self._rows.pieces(name, ranges, is_timing=True)
             columns[name] = _series(pieces, len(position), {"float"})
         if details:
-            columns["ran_on"] = pd.Categorical.from_codes(device, self._rows.devices)
+            columns["ran_on"] = pd.Categorical.from_codes(origin[0], self._rows.devices)
+        if details and len(set(self._editions.values())) > 1:
+            columns[self._version_column] = pd.Series(self._editions).loc[origin[1]].to_numpy()
         return pd.DataFrame(columns, copy=False)
+
+    def _code(self, history: StudyHistory) -> pd.DataFrame | None:
+        ids, lineages = list(self._snapshot.targets), self._snapshot.lineages
+        if len(set(self._editions.values())) < 2 and not lineages:
+            return None
+        made_with: list[set[Version]] = [set() for _ in ids]
+        for position, run in self._rows.origins():
+            made_with[position].add(history.version(run, ids[position]))
+        table = pd.DataFrame(lineages) if lineages else pd.DataFrame()
+        return table.assign(made_with=made_with)
 
     def _warnings(self, failures: pd.DataFrame) -> pd.DataFrame:
         """Leave out those of replications that were stored after the snapshot."""
@@ -137,6 +167,8 @@ class StoredStudy:
 
 
 def _levels(labels: list[Any]) -> pd.Series:
+    zero = missed_zero(set(labels))
+    labels = labels if zero is None else [0 if label == zero else label for label in labels]
     return _series([labels], len(labels), kinds_of(labels))
 
 
@@ -170,13 +202,17 @@ def _writable(column: Column) -> Column:
     return column.copy() if isinstance(column, np.ndarray) else column
 
 
-def _run_records(database: Database, runs: Collection[int]) -> Iterator[RunRecord]:
+def _run_records(runs: list[PastRun], editions: dict[int, int]) -> Iterator[RunRecord]:
     """Yield a record for each run, or several if its workers had different versions."""
-    sql = "SELECT started, host, versions FROM sstudy_run WHERE id IN ({ids})"
-    for started, host, stored in sorted(database.query_each(sql, runs)):
-        versions = json.loads(stored)
-        for variant in range(max(map(len, versions.values()), default=1)):
-            chosen = {name: found[min(variant, len(found) - 1)] for name, found in versions.items()}
+    for run in runs:
+        for variant in range(max(map(len, run.libraries.values()), default=1)):
             yield RunRecord(
-                started=datetime.fromtimestamp(started, UTC), host=host, versions=chosen
+                started=run.started,
+                host=run.host,
+                versions={
+                    n: used[min(variant, len(used) - 1)] for n, used in run.libraries.items()
+                },
+                code_version=editions[run.id],
+                commit=run.notes.commit,
+                is_kept=run.notes.is_kept,
             )

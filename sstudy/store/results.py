@@ -56,6 +56,7 @@ class StoredBlock:
 class BlockTable:
     name = "sstudy_block"
     counted = "sstudy_block WHERE is_void = 0 AND"
+    n_rows = "SUM(range_stop - range_start)"
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -90,6 +91,14 @@ class BlockTable:
                 for at, count in self._database.query_each(sql, some, stop, stop, stop)
             }
         )
+
+    def count_by_run(self, configurations: Collection[int]) -> Counter[tuple[int, int]]:
+        """Count the results of each (configuration, run)."""
+        sql = f"SELECT configuration, run, {self.n_rows} FROM {self.counted} "
+        found = self._database.query_each(
+            sql + "configuration IN ({ids}) GROUP BY configuration, run", configurations
+        )
+        return Counter({(at, run): int(count) for at, run, count in found})
 
     def ranges(self, configurations: Collection[int]) -> dict[int, list[tuple[int, int]]]:
         """Return each configuration's (start, stop) of replications with a result, in order."""

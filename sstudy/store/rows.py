@@ -62,23 +62,25 @@ class StoredRows:
         self._outputs: dict[str, _Pieces] = {}
         self._timings: dict[str, _Pieces] = {}
         self._kinds: dict[str, set[str]] = {}
-        self.runs: set[int] = set()
         devices: dict[str, int] = {}
         blocks, n_rows = [], 0
         for position, found in self._in_order():
             block = found.block
             size = min(block.stop, snapshot.targets[found.configuration]) - block.start
             device = devices.setdefault(found.origin.device, len(devices))
-            blocks.append((position, block.start, size, device, found.n_bytes_apart))
-            self.runs.add(found.origin.run)
+            blocks.append(
+                (position, block.start, size, device, found.n_bytes_apart, found.origin.run)
+            )
             for table, columns in ((self._outputs, block.outputs), (self._timings, block.timings)):
                 for name, piece in columns.items():
                     (table.get(name) or table.setdefault(name, _Pieces())).add(n_rows, size, piece)
             n_rows += size
         self.devices = list(devices)
         self.n_rows = n_rows
-        index = np.array(blocks, np.int64).reshape(-1, 5).T
-        self._position, self._first_replication, self._size, self._device, self._n_bytes = index
+        index = np.array(blocks, np.int64).reshape(-1, 6).T
+        self._position, self._first_replication, self._size, self._device, self._n_bytes = index[:5]
+        self._run = index[5]
+        self.runs: set[int] = set(self._run.tolist())
         self._stop = np.cumsum(self._size)
         self.counts = np.bincount(self._position, self._size, len(snapshot.targets)).astype(
             np.int64
@@ -102,8 +104,11 @@ class StoredRows:
             self._kinds[output] = set().union(*kinds, ["Absent"] * has_gaps)
         return self._kinds[output]
 
-    def identities(self, ranges: Ranges) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return each row's place in the grid, its replication and its device's number."""
+    def identities(self, ranges: Ranges, details: bool) -> tuple[np.ndarray, ...]:
+        """Return each row's place in the grid and its replication.
+
+        With `details`, its device's number and its run follow.
+        """
         low, high = np.array(ranges, np.int64).reshape(-1, 2).T
         firsts, lasts = np.searchsorted(self._stop, low, "right"), np.searchsorted(self._stop, high)
         n_blocks = np.where(low < high, lasts - firsts + 1, 0)
@@ -114,8 +119,12 @@ class StoredRows:
         return (
             np.repeat(self._position[block], size),
             _counting(self._first_replication[block] + start - first_row, size),
-            np.repeat(self._device[block].astype(np.int16), size),
+            *(np.repeat(of[block], size) for of in (self._device, self._run) if details),
         )
+
+    def origins(self) -> set[tuple[int, int]]:
+        """Return each (place in the grid, run) that has rows."""
+        return set(zip(self._position.tolist(), self._run.tolist(), strict=True))
 
     def has(self, positions: np.ndarray, replications: np.ndarray) -> np.ndarray:
         """Say for each of these replications whether it is among the rows."""

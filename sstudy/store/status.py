@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from sstudy.store.database import Database
+from sstudy.store.ledger import END
 from sstudy.store.outcomes import FAILURES, WARNINGS, count_below, hopeless, results_of, rows_below
-from sstudy.store.plans import Plan
+from sstudy.store.plans import Plan, plan_digests
 from sstudy.store.runs import live_runs
 from sstudy.store.stopping import targets_of
 
@@ -24,6 +25,7 @@ class Status:
     given_up: int
     warnings: int
     runners: int
+    elsewhere: int
 
 
 def status_of(database: Database, plan: Plan) -> Status:
@@ -52,4 +54,17 @@ def status_of(database: Database, plan: Plan) -> Status:
             int(times) for _, times in rows_below(database, "SUM(times)", WARNINGS, targets)
         ),
         runners=len(alive),
+        elsewhere=count_elsewhere(database, plan),
     )
+
+
+def count_elsewhere(database: Database, plan: Plan) -> int:
+    """Count the results that a plan does not ask for, and that no later ones have replaced."""
+    if len(plan_digests(database, plan.study)) == 1:
+        return 0
+    table = results_of(database)
+    sql = "SELECT id FROM sstudy_configuration WHERE study = ? AND is_current = 1"
+    current = [at for (at,) in database.query(sql, plan.study)]
+    n_stored = table.count(dict.fromkeys([*current, *plan.caps], END)).total()
+    # Counted last, so that what a runner adds meanwhile is not taken for other results.
+    return max(n_stored - table.count(plan.caps).total(), 0)

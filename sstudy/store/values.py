@@ -84,6 +84,12 @@ def sliced(column: Column, start: int, stop: int) -> Column:
     return column[start:stop]
 
 
+def taken(column: Column, rows: np.ndarray) -> Column:
+    if isinstance(column, Named):
+        return Named(column.names, column.values[rows], column.is_dict)
+    return column[rows] if isinstance(column, np.ndarray) else [column[at] for at in rows.tolist()]
+
+
 def joined(columns: list[Column]) -> Column:
     arrays = [one.values if isinstance(one, Named) else one for one in columns]
     if len({_layout(one) for one in columns}) > 1 or isinstance(arrays[0], list):

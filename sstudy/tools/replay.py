@@ -11,7 +11,7 @@ from typing import Any
 import cloudpickle
 
 from sstudy.definition.design import Design, whole_number
-from sstudy.definition.labels import canonical, describe, to_json
+from sstudy.definition.labels import describe, spelling, to_json
 from sstudy.definition.seeds import seeding
 from sstudy.errors import StudyError, suggestion
 from sstudy.execution.backends.local import visible_gpus
@@ -107,10 +107,7 @@ def _find(design: Design, factors: Mapping[str, Any], step: str | None) -> int:
                 f"The study has no factor {factor!r}.{suggestion(factor, grid.factors)}"
             )
         levels = {at: level for at, level in enumerate(grid.levels) if level.factor == factor}
-        try:
-            spelt = to_json(canonical(value))
-        except TypeError:
-            spelt = None
+        spelt = spelling(value, [level.label for level in levels.values()])
         wanted.append({at for at, level in levels.items() if to_json(level.label) == spelt})
         if not wanted[-1]:
             labels = [level.label for level in levels.values()]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sstudy.definition.design import whole_number
-from sstudy.errors import StoreError
+from sstudy.errors import CodeChangedError, StoreError
 from sstudy.execution.backends.pool import Cluster
 from sstudy.execution.checks.findings import Findings, Mode
 from sstudy.execution.messages import Task
@@ -29,8 +29,12 @@ _COLUMNS = ["replication", "output", "stored_value", "replayed_value", "largest_
 
 def verify(launch: Launch, database: Database, sample: int) -> pd.DataFrame:
     design = launch.design
-    # Changed code is let through: whether it still gives the stored results is the question.
-    ids = registration_of(database, design, launch.code).look_up("keep")
+    registration = registration_of(database, design, launch.code)
+    try:
+        ids = registration.look_up("refuse")
+    except CodeChangedError:
+        # Whether changed code still gives the stored results is the question.
+        ids = registration.look_up("keep")
     positions = {at: position for position, at in enumerate(ids)}
     counts = results_of(database).count(targets_of(database, plan_of(design, launch.code, ids)))
     if not counts:

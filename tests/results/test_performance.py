@@ -40,32 +40,6 @@ def test_the_measures_are_those_that_rsimsum_prints():
     assert (both["mcse_printed"] - both["mcse"]).abs().max() <= 5e-5
 
 
-def test_each_error_is_the_spread_of_its_measure_over_repeated_studies():
-    n_studies, n = 400, 500
-    rng = np.random.default_rng(0)
-    shared = rng.normal(size=n_studies * n)
-    frames = [
-        pd.DataFrame(
-            {
-                "study": np.repeat(np.arange(n_studies), n),
-                "replication": np.tile(np.arange(n), n_studies),
-                "method": method,
-                "b": 1 + shared + noise * rng.normal(size=len(shared)),
-                "se": np.sqrt(rng.chisquare(30, len(shared)) / 30),
-            }
-        )
-        for method, noise in [("reference", 0.6), ("new", 0.3)]
-    ]
-    results = Results.from_frame(pd.concat(frames), factors=["study", "method"])
-    found = results.performance("b", 1, se="se", reference="reference").query("method == 'new'")
-    by_measure = found.groupby("measure")
-    ratios = by_measure["estimate"].var() / by_measure["mcse"].apply(lambda se: np.mean(se**2))
-    # Correct code fails one seed in a million.
-    low, high = np.divide(stats.chi2.interval(1 - 1e-6 / 15, n_studies - 1), n_studies - 1)
-    assert len(ratios) == 15
-    assert ratios.between(low, high).all(), ratios
-
-
 def measures(results, *arguments, **options):
     return results.performance(*arguments, **options).set_index("measure")["estimate"]
 

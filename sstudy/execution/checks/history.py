@@ -15,12 +15,12 @@ from sstudy.execution.checks.judge import Comparison, Judge, Repeater
 from sstudy.execution.checks.rows import Row, affordable, stored_row
 from sstudy.execution.checks.script import Script
 from sstudy.execution.messages import FRESH, Place, Report, Task
-from sstudy.store.configurations import listed
 from sstudy.store.database import Database
 from sstudy.store.notes import Notes, read_notes, write_notes
 from sstudy.store.outcomes import results_of
 from sstudy.store.records import Block
 from sstudy.store.runs import run_origins
+from sstudy.versions import listed
 
 _MOST_ROWS, _MOST_BYTES, _MOST_PER_CONFIGURATION = 200, 2**25, 20
 _USUAL_SECONDS = 0.2
@@ -48,7 +48,8 @@ class Stock(NamedTuple):
 
 
 class History:
-    def __init__(self, database: Database, study: str, inputs: Inputs) -> None:
+    def __init__(self, database: Database, study: str, inputs: Inputs, on_change: str) -> None:
+        """With "redo", results that were once kept are in doubt again."""
         self.notes = read_notes(database, study)
         self.unchecked: list[Row] = []
         """Rows that were too slow, or from other hardware, for the check at the start."""
@@ -57,13 +58,15 @@ class History:
         self._database = database
         self._results = results_of(database)
         self._study = study
-        self._inputs = inputs
         self._origins = run_origins(database, study)
         self._run_of: dict[tuple[int, int], int] = {}
         self._changes: dict[Change, set[int]] = defaultdict(set)
         for run, notes in self.notes.items():
+            if on_change == "redo":
+                notes.is_kept, notes.kept = False, {}
             for change in inputs.changes_since(notes):
-                self._changes[change].add(run)
+                if notes.kept.get(change.name) != change.digest:
+                    self._changes[change].add(run)
 
     @property
     def is_unconfirmed(self) -> bool:
@@ -73,7 +76,7 @@ class History:
         for run in self._origins:
             notes = self.notes.get(run, Notes())
             before, notes.is_kept = notes.to_json(), True
-            self._inputs.accept(notes)
+            notes.kept |= {c.name: c.digest for c, runs in self._changes.items() if run in runs}
             if notes.to_json() != before:
                 write_notes(self._database, self._study, run, notes.to_json())
 

@@ -19,12 +19,11 @@ from sstudy.execution.payload.environment import CREDENTIALS
 from sstudy.fingerprint.arrays import file_digest, stamp_of
 from sstudy.fingerprint.code import Code, describe_level, possible_parts
 from sstudy.fingerprint.named_files import NamedFiles
-from sstudy.store.notes import Notes
+from sstudy.store.history import DATED_FILES
+from sstudy.store.notes import BESIDE_STUDY, Notes, describe_file
 
 MOST_FILES = 20_000
-_BESIDE_STUDY = "<study>/"
 _VARIABLE, _LEVEL_TYPE = "environment variable ", "the type of "
-_DATED = (".gz", ".zip", ".xlsx", ".dta", ".pt", ".h5", ".mat")
 _OF_THE_JOB = re.compile(
     r"(SLURM|PBS|LSB|SGE|RAY|SSTUDY)_.*|.*_NUM_THREADS|CUDA_VISIBLE_DEVICES|JOB_ID|"
     r"TMPDIR|HOSTNAME|HOME|USER|PWD|PATH"
@@ -35,6 +34,7 @@ class Change(NamedTuple):
     name: str
     is_certain: bool
     """False if it may have no effect, so that running a sample again can clear it."""
+    digest: str = ""
     level: int | None = None
 
 
@@ -72,33 +72,25 @@ class Inputs:
             with findings.changing() as notes:
                 notes.values |= {name: _variable_digest(name) for name in variables}
                 for file in report.files:
-                    self._record_file(notes, self._portable(file.name), file)
+                    if not self._is_declared(name := self._portable(file.name)):
+                        self._record_file(notes, name, file)
 
     def changes_since(self, notes: Notes) -> Iterator[Change]:
         for files, is_certain in ((notes.files, True), (notes.named_files, False)):
             for name, read in files.items():
                 # A file that is absent cannot be read by mistake.
-                if (
-                    not self._is_declared(name)
-                    and (self._file_now(name, read) or read)[0] != read[0]
-                ):
+                found = read if self._is_declared(name) else self._file_now(name, read) or read
+                if found[0] != read[0]:
                     yield Change(
-                        f"file {name.removeprefix(_BESIDE_STUDY)}",
-                        is_certain and not self._is_new(name),
+                        describe_file(name), is_certain and not self._is_new(name), found[0]
                     )
         for name in {*notes.values, *self._values}:
             before, now = notes.values.get(name), self._value_now(name)
             if before != now and name.startswith(_LEVEL_TYPE):
                 if (level := self._levels.get(name)) is not None:
-                    yield Change(name, False, level)
+                    yield Change(name, False, now or "", level)
             elif before and now and before != now:
-                yield Change(name, False)
-
-    def accept(self, notes: Notes) -> None:
-        for files in (notes.files, notes.named_files):
-            files |= {name: self._file_now(name, old) or old for name, old in files.items()}
-        names = {*notes.values, *self._values}
-        notes.values = {name: now for name in names if (now := self._value_now(name))}
+                yield Change(name, False, now)
 
     def _record_file(self, notes: Notes, name: str, file: OpenedFile) -> None:
         """A file is an output if replications write it, or if it is new whenever they read it."""
@@ -112,7 +104,7 @@ class Inputs:
             notes.named_files.pop(name, None)
         elif is_other:
             raise WorkerError(
-                f"Replications have read two versions of {name.removeprefix(_BESIDE_STUDY)}: it "
+                f"Replications have read two versions of {name.removeprefix(BESIDE_STUDY)}: it "
                 "was edited during the run, or differs between nodes. The stored results are "
                 "those of the first."
             )
@@ -121,19 +113,20 @@ class Inputs:
             self._may_be_outputs |= {} if is_input else {name: file.digest}
 
     def _is_new(self, name: str) -> bool:
-        """An archive holds the date, so a script that writes one at each start changes it."""
-        path = name.replace(_BESIDE_STUDY, self._folder, 1)
-        return path.endswith(_DATED) and os.stat(path).st_mtime > psutil.Process().create_time()
+        path = name.replace(BESIDE_STUDY, self._folder, 1)
+        return (
+            path.endswith(DATED_FILES) and os.stat(path).st_mtime > psutil.Process().create_time()
+        )
 
     def _is_declared(self, name: str) -> bool:
-        return os.path.abspath(name.replace(_BESIDE_STUDY, self._folder, 1)) in self._declared
+        return os.path.abspath(name.replace(BESIDE_STUDY, self._folder, 1)) in self._declared
 
     def _portable(self, path: str) -> str:
         is_beside = path.startswith(self._folder)
-        return _BESIDE_STUDY + path.removeprefix(self._folder) if is_beside else path
+        return BESIDE_STUDY + path.removeprefix(self._folder) if is_beside else path
 
     def _file_now(self, name: str, before: list[str] | None = None) -> list[str] | None:
-        path = name.replace(_BESIDE_STUDY, self._folder, 1)
+        path = name.replace(BESIDE_STUDY, self._folder, 1)
         with suppress(OSError):
             stamp = stamp_of(os.stat(path))
             if before and before[1] == stamp:

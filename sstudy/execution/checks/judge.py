@@ -12,7 +12,7 @@ from sstudy.errors import CheckError, StudyError, WorkerError
 from sstudy.execution.checks.findings import Findings, Restart
 from sstudy.execution.checks.rows import FAILURE, Row, rows_of_repeat
 from sstudy.execution.messages import FRESH, SAME, Batch, Place, Report
-from sstudy.store.configurations import listed
+from sstudy.versions import listed
 
 # A flag or a count from an unseeded generator often repeats by chance, and a clock within a second.
 _PROOF_SECONDS = 1.2

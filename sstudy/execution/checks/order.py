@@ -13,7 +13,7 @@ from sstudy.execution.checks.judge import Judge, Repeater, has_counter, is_telli
 from sstudy.execution.checks.rows import Row, rows_of_repeat
 from sstudy.execution.checks.stretches import ProcessRecord, Stretch
 from sstudy.execution.messages import SAME
-from sstudy.store.configurations import listed
+from sstudy.versions import listed
 
 _CHECKS_PER_BATCH = 8
 # A flag or a count may agree by chance, so it takes many to show that a change is harmless.

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from sstudy.errors import SstudyWarning
 from sstudy.results.measures import outputs
 from sstudy.results.measures.pairs import Counterparts, Reference
+from sstudy.results.measures.pooling import Units, groups_of
 from sstudy.results.measures.usable_rows import (
     UsableRows,
     divide,
@@ -29,8 +32,10 @@ def size_adjusted_power(
     The error of the cut-off, which the null replications set, often exceeds the binomial one.
     """
     require_probability("alpha", alpha)
-    sample = UsableRows(data, outputs.pvalues(data, output))
-    nulls = Counterparts(data, null)
+    # Each configuration has its own cut-off, also where their powers are averaged.
+    apart = replace(data, pooled=())
+    sample = UsableRows(apart, outputs.pvalues(data, output))
+    nulls = Counterparts(apart, null)
     ordered = sample.sort(sample.values)
     n_null = nulls.pick(sample.n)
     _warn_of_few(n_null, alpha)
@@ -51,13 +56,43 @@ def size_adjusted_power(
     total = (
         variance + slope**2 * nulls.pick(variance) - 2 * slope * divide(shared, sample.n * n_null)
     )
-    mcse = np.maximum(np.sqrt(total.clip(0)), rate_error(np.zeros(len(power)), sample.n))
+    mcse = np.sqrt(total.clip(0))
+    if data.pooled:
+        power, mcse = _averaged(data, sample, nulls, centred, power, slope)
+        sample, nulls = UsableRows(data, outputs.pvalues(data, output)), Counterparts(data, null)
+        cutoff = np.full(len(power), np.nan)
+    mcse = np.maximum(mcse, rate_error(np.zeros(len(power)), sample.n_independent))
 
     summary = sample.frame(**with_interval(power, mcse, confidence), critical_pvalue=cutoff)
     summary[["ci_low", "ci_high"]] = summary[["ci_low", "ci_high"]].clip(0, 1)
     summary = summary.assign(**nulls.both_counts(sample))[nulls.is_compared]
     warn_if_incomplete(summary, f"The size-adjusted power of {output!r}")
     return summary.reset_index(drop=True)
+
+
+def _averaged(
+    data: StudyData,
+    sample: UsableRows,
+    nulls: Counterparts,
+    centred: np.ndarray,
+    power: np.ndarray,
+    slope: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The error of an average adds up the terms of its own rows and of their nulls' rows."""
+    groups, is_known = groups_of(data), np.isfinite(power)
+    weight = divide(is_known, np.bincount(groups, is_known)[groups])
+    known = np.flatnonzero(is_known)
+    sizes = sample.n[nulls.of[known]]
+    of_null = known.repeat(sizes)
+    shifts = sample.start[nulls.of[known]] - (np.cumsum(sizes) - sizes)
+    own = np.flatnonzero(is_known[sample.owner])
+    rows = np.concatenate([own, shifts.repeat(sizes) + np.arange(sizes.sum())])
+    owner = np.concatenate([sample.owner[own], of_null])
+    terms = (centred / sample.n[sample.owner])[rows] * weight[owner]
+    terms[len(own) :] *= -slope[of_null]
+    replication = data.finished["replication"].to_numpy()[sample.usable][rows]
+    mean = np.bincount(groups, np.nan_to_num(power) * weight)
+    return mean, Units(data, owner, replication).error(terms) + 0 * mean
 
 
 def _rejections(

@@ -37,9 +37,10 @@ def differences(
 
 
 def _error(sample: UsableRows, values: np.ndarray, is_rate: bool) -> np.ndarray:
-    mcse = np.sqrt(divide(sample.variance(values), sample.n))
+    mcse = sample.error(values)
     # Two tests that have always agreed so far may still differ.
-    return np.where(is_rate & (mcse == 0), rate_error(np.zeros(len(mcse)), sample.n), mcse)
+    least = rate_error(np.zeros(len(mcse)), sample.n_independent)
+    return np.where(is_rate & (mcse == 0), least, mcse)
 
 
 def _paired(
@@ -49,7 +50,7 @@ def _paired(
     sample = UsableRows(counterparts.pairs(own), values[own], values[partner])
     gaps = sample.columns[0] - sample.columns[1]
     mcse = _error(sample, gaps, is_rate)
-    return sample.frame(**with_interval(sample.mean(gaps), mcse, level, sample.df))
+    return sample.frame(**with_interval(sample.mean(gaps), mcse, level, sample.error_df))
 
 
 def _independent(
@@ -58,7 +59,7 @@ def _independent(
     sample = UsableRows(data, values)
     mean, variance = sample.mean(sample.values), _error(sample, sample.values, is_rate) ** 2
     total = variance + counterparts.pick(variance)
-    spread = divide(variance**2, sample.df)
+    spread = divide(variance**2, sample.error_df)
     welch_df = np.where(total == 0, np.inf, divide(total**2, spread + counterparts.pick(spread)))
     columns = with_interval(mean - counterparts.pick(mean), np.sqrt(total), level, welch_df)
     return sample.frame(**columns).assign(**counterparts.both_counts(sample))

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable
+
 import numpy as np
+import pandas as pd
 
 from sstudy.errors import StudyError
 from sstudy.results import levels
@@ -12,8 +16,8 @@ from sstudy.results.messages import unknown
 from sstudy.results.tidy import owners
 from sstudy.study_data import StudyData
 
-Quantity = float | str
-"""A number, or the name of the factor or output that holds it."""
+Quantity = float | str | Callable[..., float]
+"""A number, the name of the factor or output that holds it, or a function of factors."""
 
 
 class Estimator:
@@ -66,9 +70,14 @@ class Estimator:
 
 
 def _quantity(data: StudyData, given: Quantity) -> np.ndarray:
+    if callable(given):
+        return _of_factors(data.configurations, given)[owners(data.finished)]
     if not isinstance(given, str):
         if not levels.is_number(given) or np.isnan(given):
-            raise StudyError(f"Expected a number, or a factor's or output's name; got {given!r}.")
+            raise StudyError(
+                "Expected a number, a factor's or output's name, or a function of factors; "
+                f"got {given!r:.80}."
+            )
         return np.full(len(data.finished), float(given))
     if given in data.configurations.columns:
         values = outputs.as_floats(data.configurations[given], f"Factor {given!r}")
@@ -76,6 +85,37 @@ def _quantity(data: StudyData, given: Quantity) -> np.ndarray:
     if given not in data.outputs.columns and len(data.finished):
         raise unknown("factor or output", given, [*data.configurations, *data.outputs])
     return outputs.numbers(data, given)
+
+
+def _of_factors(grid: pd.DataFrame, function: Callable[..., float]) -> np.ndarray:
+    """Call the function once for each combination of the factors that it names."""
+    factors = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            factors += list(grid.columns)
+        elif name in grid.columns or parameter.default is parameter.empty:
+            factors.append(name)
+    levels.require_factors(factors, grid.columns)
+    factors = list(dict.fromkeys(factors))
+    combination = levels.group(grid, factors)
+    firsts = grid.take(levels.first_rows(combination))
+    columns = [[_as_written(level) for level in firsts[name].tolist()] for name in factors]
+    values = []
+    for row, where in enumerate(levels.describe(firsts, factors)):
+        value = function(**{name: own[row] for name, own in zip(factors, columns, strict=True)})
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
+            raise StudyError(
+                f"The function must return one number; for {where} it is {value!r:.80}."
+            )
+        values.append(value)
+    return np.array(values, float)[combination]
+
+
+def _as_written(level: object) -> object:
+    """A column with 0.5 in it holds the level 1 as 1.0, and one of strings holds None as NaN."""
+    if isinstance(level, float):
+        return None if level != level else int(level) if level.is_integer() else level
+    return level
 
 
 def _refuse(wrong: np.ndarray, problem: str) -> None:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from sstudy.definition.precision import without_float32_error
 from sstudy.errors import StudyError
 from sstudy.results.messages import unknown
+from sstudy.store.values import Frame, Named
 from sstudy.study_data import StudyData
 
 _SCALARS = (int, float, np.integer, np.floating, np.bool_, type(None), type(pd.NA))
 _ROUNDING = 1e-6
+PVALUE_NAME = re.compile(r"p|(.*[\W_])?p[\W_]?val(ue)?s?([\W_].*|\d+)?", re.IGNORECASE)
 
 
 def _column(data: StudyData, output: str) -> pd.Series:
@@ -33,6 +37,8 @@ def holds_numbers(column: pd.Series) -> bool:
 
 def is_flag(data: StudyData, output: str) -> bool:
     """Tell whether an output is True or False wherever it is given."""
+    if output in data.flags:
+        return True
     given = _column(data, output).dropna()
     return len(given) > 0 and pd.api.types.infer_dtype(given) == "boolean"
 
@@ -40,6 +46,11 @@ def is_flag(data: StudyData, output: str) -> bool:
 def as_floats(column: pd.Series, what: str) -> np.ndarray:
     if not holds_numbers(column):
         others = [value for value in column.tolist() if not isinstance(value, _SCALARS)]
+        if isinstance(others[0], Named | Frame | np.ndarray | list):
+            raise StudyError(
+                f"{what} must hold single numbers to be summarised; it holds several in each "
+                f'replication. Use results.unnest({column.name!r}, into="term") first.'
+            )
         example = next((v for v in others if pd.isna(pd.to_numeric(str(v), "coerce"))), others[0])
         raise StudyError(
             f"{what} must hold single numbers to be summarised; it holds {example!r:.60}. "
@@ -61,7 +72,8 @@ def could_be_pvalues(data: StudyData, output: str) -> bool:
 
 
 def pvalues(data: StudyData, output: str) -> np.ndarray:
-    if is_flag(data, output):
+    column = _column(data, output)
+    if is_flag(data, output) or (column.dtype.kind in "iu" and set(column.unique()) == {0, 1}):
         raise StudyError(
             f"Output {output!r} is True or False, not a p-value. "
             f"For the share of True, use summary({output!r}) or plot_mean({output!r}, ...)."

@@ -9,25 +9,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sstudy.columns import GENERATION
 from sstudy.errors import StudyError
 from sstudy.results import levels
+from sstudy.results.measures.generations import of_same_code
+from sstudy.results.measures.pooling import groups_of
 from sstudy.results.measures.usable_rows import Columns, UsableRows
 from sstudy.results.messages import listing
-from sstudy.results.tidy import owners
+from sstudy.results.tidy import count, owners
 from sstudy.study_data import StudyData
 
 Reference = Mapping[str, Any] | str
 
 
 class Counterparts:
-    """For each configuration, the one that has the reference levels and is otherwise the same.
+    """For each row of a summary, the one that has the reference levels and is otherwise alike.
 
     Attributes
     ----------
     of
-        That configuration's number, or -1 if the grid lacks it.
+        That row's number, or -1 if the grid lacks it.
     is_reference, is_compared
-        Mark the configurations that are their own counterpart, and those that have another.
+        Mark the rows that are their own counterpart, and those that have another.
     are_paired
         Whether counterparts share their random numbers.
     """
@@ -36,16 +39,28 @@ class Counterparts:
         self._data = data
         grid = data.configurations
         wanted = reference if isinstance(reference, Mapping) else _locate(grid, reference)
-        self.is_reference = levels.matching(grid, wanted)
-        references = grid[self.is_reference]
+        if pooled := [factor for factor in wanted if factor in data.pooled]:
+            raise StudyError(f"{listing(pooled)} is pooled, so it has no level to compare with.")
+        is_reference = levels.matching(grid, wanted)
+        references = grid[is_reference]
         if several := levels.varying(references, wanted):
             raise StudyError(f"A reference is one level; got several of {listing(several)}.")
         # In a union of grids, another method's settings do not apply to the reference.
         compared = [f for f in grid.columns if f in wanted or references[f].isna().all()]
-        settings = levels.group(grid, [f for f in grid.columns if f not in compared])
-        reference_in = np.full(settings.max() + 1, -1)
-        reference_in[settings[self.is_reference]] = np.flatnonzero(self.is_reference)
-        self.of = reference_in[settings]
+        if data.code is not None and GENERATION in grid and set(wanted) != {GENERATION}:
+            others = [f for f in grid.columns if f not in (*compared, GENERATION)]
+            of = of_same_code(
+                data.code, levels.group(grid, others), is_reference, GENERATION in wanted
+            )
+        else:
+            settings = levels.group(grid, [f for f in grid.columns if f not in compared])
+            reference_in = np.full(settings.max() + 1, -1)
+            reference_in[settings[is_reference]] = np.flatnonzero(is_reference)
+            of = reference_in[settings]
+        self._of_each, groups = of, groups_of(data)
+        self.of = np.full(groups.max() + 1, -1)
+        self.of[groups[of >= 0]] = groups[of[of >= 0]]
+        self.is_reference = np.bincount(groups, is_reference) > 0
         # Pairing independent replications is harmless, and ignoring a real pairing is not.
         self.are_paired = not set(levels.varying(grid, compared)).isdisjoint(data.paired)
         self.is_compared = (self.of >= 0) & ~self.is_reference
@@ -68,23 +83,33 @@ class Counterparts:
         owner = owners(self._data.finished)[usable]
         numbers, distinct = pd.factorize(self._data.finished["replication"].to_numpy()[usable])
         rows = pd.Index(owner * len(distinct) + numbers)
-        partner = rows.get_indexer(self.of[owner] * len(distinct) + numbers)
+        partner = rows.get_indexer(self._of_each[owner] * len(distinct) + numbers)
         own = np.flatnonzero((partner >= 0) & self.are_paired)
         return own, partner[own]
 
     def pairs(self, rows: np.ndarray) -> StudyData:
         """Return a study of pairs: done if among `rows`, and failed if either side failed."""
-        data = self._data
+        data, of = self._data, self._of_each
         failed = data.failures[["configuration", "replication"]]
-        links = pd.DataFrame({"own": np.arange(len(self.of)), "configuration": self.of})
+        links = pd.DataFrame({"own": np.arange(len(of)), "configuration": of})
         inherited = links.merge(failed).drop(columns="configuration")
         either = pd.concat([failed, inherited.rename(columns={"own": "configuration"})])
+        either = either.drop_duplicates()
+        n_planned = np.where(
+            of >= 0, np.minimum(data.n_planned, data.n_planned[of]), data.n_planned
+        )
+        n_left_out = data.n_left_out
+        if n_left_out is not None:
+            # Which replications those were is not known, so this is the most that it can be.
+            n_missing = n_planned - count(data, data.finished.take(rows)) - count(data, either)
+            n_left_out = np.minimum(n_left_out + n_left_out[of], n_missing.clip(0))
         return replace(
             data,
-            n_planned=np.minimum(data.n_planned, self.pick(data.n_planned, np.inf)).astype(int),
+            n_planned=n_planned,
+            n_left_out=n_left_out,
             finished=data.finished.take(rows),
             outputs=data.outputs.take(rows),
-            failures=either.drop_duplicates(),
+            failures=either,
         )
 
 

@@ -12,7 +12,7 @@ from sstudy.errors import StudyError
 from sstudy.results import levels
 from sstudy.results.measures import outputs
 from sstudy.results.measures.usable_rows import UsableRows, one_warning_for_all
-from sstudy.results.messages import require_probability
+from sstudy.results.messages import listing, require_probability
 from sstudy.study_data import StudyData
 
 
@@ -48,6 +48,16 @@ def _mean(data: StudyData, output: str, confidence: float) -> pd.DataFrame:
 
 
 def pvalue_sample(data: StudyData, output: str) -> UsableRows:
+    """Return p-values whose distribution is wanted, which needs independent ones."""
+    if dependent := levels.varying(data.configurations, set(data.pooled) & set(data.paired)):
+        raise StudyError(
+            f"The p-values of the levels of {listing(dependent)} are not independent, so they "
+            "cannot be pooled into one distribution. `rejection_rate` can average over them."
+        )
+    return _pvalues(data, output)
+
+
+def _pvalues(data: StudyData, output: str) -> UsableRows:
     sample = UsableRows(data, outputs.pvalues(data, output))
     sample.warn_if_incomplete(f"The analysis of {output!r}")
     return sample
@@ -55,5 +65,5 @@ def pvalue_sample(data: StudyData, output: str) -> UsableRows:
 
 def rejection_rate(data: StudyData, output: str, alpha: float, confidence: float) -> pd.DataFrame:
     require_probability("alpha", alpha)
-    sample = pvalue_sample(data, output)
+    sample = _pvalues(data, output)
     return sample.frame(**sample.estimate_rate(sample.values <= alpha, confidence))

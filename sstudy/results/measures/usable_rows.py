@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from sstudy.columns import LEFT_OUT, own_column
 from sstudy.errors import IncompleteWarning
 from sstudy.results import levels
+from sstudy.results.measures.pooling import Units, groups_of
 from sstudy.results.messages import require_probability, warn
-from sstudy.results.tidy import count, owners, side_by_side
+from sstudy.results.tidy import count, left_out, owners, side_by_side
 from sstudy.study_data import StudyData
 
 Columns = dict[str, np.ndarray]
@@ -88,60 +91,138 @@ class Shortfall(NamedTuple):
 
     n_failed: int
     n_nan: int
+    n_left_out: int
     n_not_run: int
 
     @classmethod
     def of(cls, summary: pd.DataFrame) -> Shortfall:
-        not_run = (summary["n_planned"] - summary["n_done"] - summary["n_failed"]).clip(lower=0)
-        return cls(int(summary["n_failed"].sum()), int(summary["n_nan"].sum()), int(not_run.sum()))
+        column = own_column(summary.columns, LEFT_OUT)
+        left_out = summary[column].fillna(0) if column else 0 * summary["n_done"]
+        not_run = summary["n_planned"] - summary["n_done"] - summary["n_failed"] - left_out
+        counts = summary["n_failed"], summary["n_nan"], left_out, not_run.clip(lower=0)
+        return cls(*(int(count.sum()) for count in counts))
 
     def __str__(self) -> str:
-        reasons = ("failed", "not finite", "not run")
+        reasons = ("failed", "not finite", "left out", "not run")
         return ", ".join(f"{n:,} {reason}" for n, reason in zip(self, reasons, strict=True) if n)
 
 
 class UsableRows:
     """The finished replications in which all the given columns are finite.
 
-    Methods take an array with a value per usable replication, and return one per configuration.
+    Methods take an array with a value per usable replication, and return one per row of the
+    summary: that is a configuration, or in pooled results the average of several.
     """
 
     def __init__(self, data: StudyData, *columns: np.ndarray) -> None:
         self.data = data
+        self.is_pooled = bool(data.pooled)
         self.usable = np.logical_and.reduce([np.isfinite(column) for column in columns])
         self.columns = [column[self.usable] for column in columns]
         self.values = self.columns[0]
-        self.owner = owners(data.finished)[self.usable]
-        self.n = np.bincount(self.owner, minlength=len(data.configurations))
+        self._groups = groups_of(data)
+        self._configuration = owners(data.finished)[self.usable]
+        self._n_each = np.bincount(self._configuration, minlength=len(data.configurations))
+        self.owner = self._groups[self._configuration] if data.pooled else self._configuration
+        self.n = self.added(self._n_each)
         self.df = np.maximum(self.n - 1, 0)
         self.start = np.cumsum(self.n) - self.n
         n_done = count(data, data.finished)
-        self.counts: Columns = {
+        self.counts_of_each: Columns = {
             "n_planned": data.n_planned,
             "n_done": n_done,
             "n_failed": count(data, data.failures),
-            "n_nan": n_done - self.n,
-        }
+            "n_nan": n_done - self._n_each,
+        } | left_out(data)
+        self.counts = {name: self.added(each) for name, each in self.counts_of_each.items()}
+
+    def added(self, counts: np.ndarray) -> np.ndarray:
+        """Add up a count of each configuration."""
+        return np.bincount(self._groups, counts).astype(np.int64) if self.is_pooled else counts
+
+    def _averaged(self, values: np.ndarray, among: np.ndarray) -> np.ndarray:
+        if not self.is_pooled:
+            return values
+        return divide(np.bincount(self._groups, np.where(among, values, 0)), self.added(among))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each row's share in a mean."""
+        return divide(1, self._n_each * self.added(self._n_each > 0)[self._groups])[
+            self._configuration
+        ]
+
+    @cached_property
+    def _units(self) -> Units:
+        replication = self.data.finished["replication"].to_numpy()[self.usable]
+        return Units(self.data, self._configuration, replication)
+
+    @property
+    def n_independent(self) -> np.ndarray:
+        return self._units.count if self.is_pooled else self.n
+
+    @property
+    def error_df(self) -> np.ndarray:
+        return self._units.df if self.is_pooled else self.df
+
+    def units(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Number the independent units of these rows, and give each unit's family, from zero."""
+        if not self.is_pooled:
+            return np.arange(rows.stop - rows.start), np.zeros(rows.stop - rows.start, np.int64)
+        unit = self._units.of_row[rows]
+        family = self._units.family[unit.min() : unit.max() + 1]
+        return unit - unit.min(), family - family[0]
 
     def total(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.owner, weights=values, minlength=len(self.n))
 
-    def mean(self, values: np.ndarray) -> np.ndarray:
-        rough = divide(self.total(values), self.n)
+    def _mean_of_each(self, values: np.ndarray) -> np.ndarray:
+        of, n = self._configuration, self._n_each
+        rough = divide(np.bincount(of, values, len(n)), n)
         # The second pass removes the rounding of a running sum, so a constant has variance zero.
-        return rough + divide(self.total(values - rough[self.owner]), self.n)
+        return rough + divide(np.bincount(of, values - rough[of], len(n)), n)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return self._averaged(self._mean_of_each(values), self._n_each > 0)
+
+    def own_mean(self, values: np.ndarray) -> np.ndarray:
+        """Return, for each row, the mean in its own configuration."""
+        return self._mean_of_each(values)[self._configuration]
 
     def centred(self, values: np.ndarray) -> np.ndarray:
-        return values - self.mean(values)[self.owner]
+        means = self._mean_of_each(values)
+        if self.is_pooled:
+            # A lone row has no spread. Its distance from the others errs on the safe side.
+            means = np.where(self._n_each == 1, self.mean(values)[self._groups], means)
+        return values - means[self._configuration]
+
+    def deviations(self, values: np.ndarray) -> np.ndarray:
+        """Return the centred values, scaled so that the mean of their squares is unbiased."""
+        n = self._n_each
+        return self.centred(values) * np.sqrt(n / np.maximum(n - 1, 1))[self._configuration]
 
     def covariance(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return divide(self.total(self.centred(first) * self.centred(second)), self.df)
+        if self.is_pooled:
+            products = self.weights * self.deviations(first) * self.deviations(second)
+            return np.where(self.df > 0, self.total(products), np.nan)
+        centred = self.centred(first)
+        products = centred * (centred if second is first else self.centred(second))
+        return divide(self.total(products), self.df)
 
     def variance(self, values: np.ndarray) -> np.ndarray:
-        return divide(self.total(self.centred(values) ** 2), self.df)
+        return self.covariance(values, values)
+
+    def error(self, values: np.ndarray) -> np.ndarray:
+        """Return the standard error of `mean(values)`."""
+        if not self.is_pooled:
+            return np.sqrt(divide(self.variance(values), self.n))
+        errors = self._units.error(self.weights * self.deviations(values))
+        return np.where(self.error_df > 0, errors, np.nan)
 
     def sort(self, values: np.ndarray) -> np.ndarray:
-        return values[np.lexsort((values, self.owner))]
+        if len(self.n) > len(values) / 50:
+            return values[np.lexsort((values, self.owner))]
+        return np.concatenate([np.sort(part) for part in np.split(values, self.start[1:])])
 
     def at_rank(self, ordered: np.ndarray, rank: np.ndarray) -> np.ndarray:
         """Pick each configuration's value of this rank, from 0, out of the result of `sort`."""
@@ -153,28 +234,35 @@ class UsableRows:
         return values[start : start + self.n[configuration]]
 
     def estimate_mean(self, values: np.ndarray, confidence: float) -> Columns:
-        mcse = np.sqrt(divide(self.variance(values), self.n))
-        return with_interval(self.mean(values), mcse, confidence, self.df)
+        return with_interval(self.mean(values), self.error(values), confidence, self.error_df)
 
     def estimate_rate(self, hits: np.ndarray, confidence: float) -> Columns:
-        n_hits = self.total(hits)
-        rate = divide(n_hits, self.n)
-        low, high = wilson(rate, self.n, confidence)
-        n_all = np.maximum(
-            self.counts["n_planned"], self.counts["n_done"] + self.counts["n_failed"]
+        n_hits, counts = (
+            np.bincount(self._configuration, hits, len(self._n_each)),
+            self.counts_of_each,
         )
+        rate, n = self._averaged(divide(n_hits, self._n_each), self._n_each > 0), self.n
+        if self.is_pooled:
+            # The number of independent replications that would have this error.
+            effective = divide(rate * (1 - rate), self.error(hits) ** 2)
+            n = np.where(np.isfinite(effective), effective, self.n_independent)
+        low, high = wilson(rate, n, confidence)
+        n_all = np.maximum(counts["n_planned"], counts["n_done"] + counts["n_failed"])
         return {
             "estimate": rate,
-            "mcse": rate_error(rate, self.n),
+            "mcse": rate_error(rate, n),
             "ci_low": low,
             "ci_high": high,
-            "bound_low": divide(n_hits, n_all),
-            "bound_high": divide(n_hits + n_all - self.n, n_all),
+            "bound_low": self._averaged(divide(n_hits, n_all), n_all > 0),
+            "bound_high": self._averaged(divide(n_hits + n_all - self._n_each, n_all), n_all > 0),
         }
 
     def frame(self, **columns: object) -> pd.DataFrame:
         """Return the factors, these columns and the counts."""
-        return side_by_side(self.data.configurations, pd.DataFrame(columns | self.counts))
+        grid = self.data.configurations
+        if self.is_pooled:
+            grid = grid[self.data.factors].take(levels.first_rows(self._groups))
+        return side_by_side(grid, pd.DataFrame(columns | self.counts))
 
     def warn_if_incomplete(self, what: str) -> None:
         warn_if_incomplete(self.frame(), what)

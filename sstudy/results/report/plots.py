@@ -28,7 +28,7 @@ class Arrangement:
     """Numbers go along the axis, methods become colours, and the other factors panels."""
 
     def __init__(self, data: StudyData) -> None:
-        self._grid = data.configurations
+        self._grid = data.configurations[data.factors]
         self._levels = {factor: levels.encode(self._grid[factor])[1] for factor in self._grid}
         self._varying = [factor for factor, found in self._levels.items() if len(found) > 1]
         self._paired = data.paired

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from sstudy.columns import COUNT_COLUMNS
-from sstudy.errors import IncompleteWarning
+from sstudy.columns import COUNT_COLUMNS, LEFT_OUT, own_column
+from sstudy.errors import IncompleteWarning, StudyError
 from sstudy.results import levels, overview, tidy
 from sstudy.results.files import PathLike, suffix_of, write_text
 from sstudy.results.measures import outputs, summaries
+from sstudy.results.measures.estimator import Estimator
+from sstudy.results.measures.performance import performance
 from sstudy.results.measures.usable_rows import Shortfall, UsableRows, is_incomplete
 from sstudy.results.messages import listing, require_probability
 from sstudy.results.plots import Figure
@@ -27,7 +29,13 @@ from sstudy.study_data import Source, StudyData
 
 MAX_ROWS, MAX_OUTPUTS, MAX_MESSAGES, MAX_LEVELS = 500, 20, 20, 30
 _MAX_MESSAGE, _MAX_TRACEBACK = 300, 20_000
-_PVALUE_NAME = re.compile(r"p|(.*[\W_])?p[\W_]?val(ue)?s?([\W_].*|\d+)?", re.IGNORECASE)
+_MEASURES = {
+    "bias": "bias",
+    "empirical_se": "empirical SE",
+    "rmse": "root mean squared error",
+    "model_se": "model SE",
+    "coverage": "coverage",
+}
 
 
 @dataclass(frozen=True)
@@ -47,11 +55,18 @@ class FailureSummary:
     traceback: str
 
 
-def report(source: Source, path: PathLike, pvalues: levels.Factors, alpha: float) -> Path:
+def report(
+    source: Source,
+    path: PathLike,
+    pvalues: levels.Factors,
+    alpha: float,
+    estimator: dict[str, Any],
+    confidence: float,
+) -> Path:
     suffix_of(path, (".html", ".htm"))
     require_probability("alpha", alpha)
     numeric = source.numeric_outputs()
-    named = [name for name in numeric if _PVALUE_NAME.fullmatch(str(name))][:MAX_OUTPUTS]
+    named = [name for name in numeric if outputs.PVALUE_NAME.fullmatch(str(name))][:MAX_OUTPUTS]
     data = read_named(source, [*levels.as_names(pvalues), *named, *numeric[:MAX_OUTPUTS]])
     tests = [name for name in named if outputs.could_be_pvalues(data, name)]
     tests = tests if pvalues is None else levels.as_names(pvalues)
@@ -59,14 +74,17 @@ def report(source: Source, path: PathLike, pvalues: levels.Factors, alpha: float
     with warnings.catch_warnings():
         # The page says so itself, beside each summary.
         warnings.simplefilter("ignore", IncompleteWarning)
-        sections = list(_sections(data, shown, tests, alpha))
+        sections = [
+            *_performance(source, estimator, confidence),
+            *_sections(data, shown, tests, alpha, confidence),
+        ]
     failures, n_other_failures = _failures(data)
     html = page.render(
         '{% extends "report.html" %}',
         title=data.name,
         progress=overview.progress(source),
         is_finished=len(data.finished) >= data.n_planned.sum(),
-        mixed_versions=overview.mixed_versions(data),
+        notices=[*filter(None, _notices(data))],
         design=_design(data),
         unfinished=_unfinished(source),
         failures=failures,
@@ -81,19 +99,60 @@ def report(source: Source, path: PathLike, pvalues: levels.Factors, alpha: float
     return write_text(path, html)
 
 
+def _notices(data: StudyData) -> Iterator[str]:
+    yield (mixed_code := overview.mixed_code(data))
+    if len({run.is_kept for run in data.runs}) > 1 and not mixed_code:
+        yield 'Some results were kept with on_change="keep", and not checked against later ones.'
+    yield overview.mixed_versions(data)
+    yield overview.elsewhere(data.n_elsewhere)
+
+
+def _performance(source: Source, given: dict[str, Any], confidence: float) -> Iterator[Section]:
+    if all(value is None for value in given.values()):
+        return
+    if given["estimate"] is None or given["truth"] is None:
+        raise StudyError("For bias and coverage, the report needs both `estimate` and `truth`.")
+    data = read_named(source, [*given.values(), *levels.as_names(given["ci"])])
+    estimator, arrangement = Estimator(data, **given, confidence=confidence), Arrangement(data)
+    lacking = {"model_se": estimator.se is None, "coverage": estimator.interval is None}
+    measures = [measure for measure in _MEASURES if not lacking.get(measure)]
+    found = performance(
+        estimator,
+        reference=None,
+        null_value=0,
+        measures=measures,
+        quantiles=(),
+        confidence=confidence,
+    )
+    guides = {"bias": 0, "coverage": confidence}
+    for measure in measures:
+        rows = found[found["measure"] == measure].drop(columns="measure").reset_index(drop=True)
+        rows = levels.with_settings(rows, confidence=confidence)
+        name = _MEASURES[measure] + f" of {100 * confidence:g}% intervals" * (measure == "coverage")
+        title, figure = f"{given['estimate']}: {name}", None
+        if measure in guides:
+            figure = arrangement.estimates(rows, ylabel=measure.title(), guide=guides[measure])
+        yield _section(title, rows, {title: figure})
+
+
 def _sections(
-    data: StudyData, shown: list[str], tests: list[str], alpha: float
+    data: StudyData, shown: list[str], tests: list[str], alpha: float, confidence: float
 ) -> Iterator[Section]:
     arrangement = Arrangement(data)
     for output in shown:
         if output in tests:
             title = f"{output}: rejection rate at {alpha:g}"
-            rates = summaries.rejection_rate(data, output, alpha, 0.95)
+            rates = summaries.rejection_rate(data, output, alpha, confidence)
+            rates = levels.with_settings(rates, confidence=confidence)
             curves = arrangement.estimates(rates, ylabel="Rejection rate", guide=alpha)
-            ecdf = arrangement.ecdf(summaries.pvalue_sample(data, output))
+            is_independent = set(data.pooled).isdisjoint(data.paired)
+            ecdf = (
+                arrangement.ecdf(summaries.pvalue_sample(data, output)) if is_independent else None
+            )
             yield _section(title, rates, {title: curves, f"{output}: ECDF": ecdf})
         title = f"{output}: {'share of True' if outputs.is_flag(data, output) else 'mean'}"
-        means = summaries.summary(data, [output], 0.95).drop(columns="output")
+        means = summaries.summary(data, [output], confidence).drop(columns="output")
+        means = levels.with_settings(means, confidence=confidence)
         figure = None if output in tests else arrangement.estimates(means, ylabel=str(output))
         spread = arrangement.values(UsableRows(data, outputs.numbers(data, output)), output)
         yield _section(title, means, {title: figure, f"{output}: histogram": spread})
@@ -102,7 +161,7 @@ def _sections(
 def _section(title: str, summary: pd.DataFrame, figures: dict[str, Figure | None]) -> Section:
     head = summary.head(MAX_ROWS)
     columns: dict[str, list] = {"estimate (MCSE)": estimates(head, digits=None)}
-    columns |= {name: head[name].tolist() for name in COUNT_COLUMNS}
+    columns |= _counts(head)
     return Section(
         title=title,
         table=_by_configuration(summary, columns),
@@ -133,6 +192,8 @@ def _design(data: StudyData) -> Table:
     notes = [f"Configurations: {len(data.configurations):,}. Replications of each: {planned}."]
     if data.paired:
         notes.append(f"Paired on {listing(data.paired)}: the levels share their random numbers.")
+    if data.pooled:
+        notes.append(f"Summaries are averages over {listing(data.pooled)}.")
     if data.unrepeatable:
         notes.append(
             f"Not repeatable: {listing(data.unrepeatable)}. The same seed gives other values."
@@ -143,10 +204,12 @@ def _design(data: StudyData) -> Table:
 def _unfinished(source: Source) -> Table:
     progress = tidy.progress(source)
     behind = progress[is_incomplete(progress.assign(n_nan=0))]
-    counts = {
-        name: behind[name].head(MAX_ROWS).tolist() for name in COUNT_COLUMNS if name in behind
-    }
-    return _by_configuration(behind, counts)
+    return _by_configuration(behind, _counts(behind.head(MAX_ROWS)))
+
+
+def _counts(rows: pd.DataFrame) -> dict[str, list]:
+    names = [*COUNT_COLUMNS, own_column(rows.columns, LEFT_OUT)]
+    return {name: rows[name].tolist() for name in names if name and name in rows}
 
 
 def _failures(data: StudyData) -> tuple[list[FailureSummary], int]:
@@ -189,5 +252,9 @@ def _versions(data: StudyData) -> Table:
 
 
 def _runs(data: StudyData) -> Table:
-    rows = [(f"{run.started:%Y-%m-%d %H:%M %Z}".strip(), run.host) for run in data.runs[:MAX_ROWS]]
-    return Table(["run started", "host"], rows, notes=_cut(len(data.runs), MAX_ROWS, "runs"))
+    rows = [
+        (f"{run.started:%Y-%m-%d %H:%M %Z}".strip(), run.host, run.code_version, run.commit)
+        for run in data.runs[:MAX_ROWS]
+    ]
+    header = ["run started", "host", "code version", "git commit (+: edited)"]
+    return Table(header, rows, notes=_cut(len(data.runs), MAX_ROWS, "runs"))

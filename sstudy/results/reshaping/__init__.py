@@ -1,0 +1,1 @@
+"""Results made from other results, which still know what was planned and what is missing."""
