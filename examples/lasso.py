@@ -1,10 +1,15 @@
-"""Which penalty should the lasso take? Four rules choose from one cross-validated path."""
+"""Which penalty should the lasso take? Four rules choose from one cross-validated path.
+
+It writes the tables and the figures into lasso/.
+"""
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import Lasso, LassoCV
 
 import sstudy
+from sstudy.results import TeX
+from sstudy.results.plots import save_figure
 
 BETA = pd.Series([3, 1.5, 0, 0, 2, 0, 0, 0], index=[f"x{at}" for at in range(1, 9)], dtype=float)
 SIGMA = 3
@@ -58,10 +63,55 @@ RULES = {
     steps=[data, path],
 )
 def lasso(data, path, rule):
-    coef = pd.Series(Lasso(rule(path, data)).fit(*data).coef_, index=BETA.index)
-    return {"coef": coef, "squared_error": ((coef - BETA) ** 2).sum()}
+    return {"coef": pd.Series(Lasso(rule(path, data)).fit(*data).coef_, index=BETA.index)}
 
 
 if __name__ == "__main__":
     results = lasso.run()
-    print(results.table("squared_error", columns="rule"))
+    labels = {"n": TeX("$n$"), "rho": TeX(r"$\rho$"), "term": "Term"}
+    labels |= {term: TeX(rf"$\beta_{term[1]} = {value:g}$") for term, value in BETA.items()}
+    labels |= {"selected": "Selection frequency", "measure": "Measure"}
+
+    terms = results.unnest("coef", into="term").assign(selected=lambda d: d.coef != 0)
+    of_terms = {"estimate": "coef", "truth": lambda term: BETA[term], "measures": "bias"}
+    bias = terms.performance(**of_terms)
+    counts = results.assign(
+        R=lambda d: d.coef.map(np.count_nonzero),
+        V=lambda d: d.coef.map(lambda coef: np.count_nonzero(coef[BETA == 0])),
+        fdp=lambda d: d.V / d.R.clip(lower=1),
+    )
+    by_rule = {"columns": "rule", "labels": labels}
+    tables = {
+        "bias": terms.table(
+            terms.filter(n=50, rho=0.5).performance(**of_terms),
+            bold=True,
+            caption=TeX(r"Bias of each coefficient, with $n = 50$ and $\rho = 0.5$."),
+            label="tab:bias",
+            **by_rule,
+        ),
+        "selection": terms.pool("rho").table(
+            "selected",
+            percent=True,
+            caption=TeX(r"How often each term is selected, averaged over $\rho$."),
+            label="tab:selection",
+            **by_rule,
+        ),
+        "discoveries": counts.table(
+            counts.statistic(
+                lambda d: {"FDR": d.fdp.mean(), "Marginal FDR": d.V.sum() / d.R.sum()}
+            ),
+            rows=["measure", "n", "rho"],
+            percent=True,
+            bold="min",
+            caption="The mean share of false selections, and their share among all selections.",
+            label="tab:discoveries",
+            **by_rule,
+        ),
+    }
+    for name, table in tables.items():
+        print(table, end="\n\n")
+        table.save(f"lasso/{name}")
+
+    panels = {"row": "n", "col": "rho", "labels": labels}
+    save_figure(terms.plot_lollipop(bias, "term", hue="rule", **panels), "lasso/bias")
+    save_figure(terms.plot_heatmap("selected", "rule", "term", **panels), "lasso/selection")

@@ -2,12 +2,14 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
 import click
+import numpy as np
 import pytest
 
 from sstudy.cli import main
@@ -16,7 +18,7 @@ from support.studies import write_random_study
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The other pages' commands take minutes to days, so they are only parsed.
-WITH_QUICK_COMMANDS = {"README.md", "studies.md", "results.md"}
+WITH_QUICK_COMMANDS = {"README.md", "studies.md", "results.md", "history.md"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -75,8 +77,23 @@ def test_an_example_study(project, script, figure):
     assert (project.folder / figure).exists()
 
 
-def test_the_lasso_example(project):
-    assert "Universal" in project.python(ROOT / "examples" / "lasso.py")
+@pytest.mark.parametrize(("name", "n_tables", "n_figures"), [("lasso", 3, 2), ("survival", 1, 5)])
+def test_an_example_goes_from_study_to_paper(project, name, n_tables, n_figures):
+    project.python(ROOT / "examples" / f"{name}.py")
+    written = [file.suffix for file in (project.folder / name).iterdir()]
+    assert (written.count(".tex"), written.count(".pdf")) == (n_tables, n_figures)
+
+
+def test_the_survival_models_are_those_of_statsmodels():
+    from statsmodels.api import GLM, PHReg, families
+
+    example = runpy.run_path(ROOT / "examples" / "survival.py")
+    treated, time, died = trial = example["trial"](1.5, np.random.default_rng(0))
+    design = np.column_stack([treated, np.ones(len(time))])
+    poisson = GLM(died, design, families.Poisson(), exposure=time).fit()
+    for model, fit in [("cox", PHReg(time, design[:, :1], died).fit()), ("exponential", poisson)]:
+        assert example[model](*trial) == pytest.approx((fit.params[0], fit.bse[0]), rel=1e-4)
+    assert example["weibull"](*trial) == pytest.approx(example["cox"](*trial), abs=0.02)
 
 
 def test_the_added_independence_test(project):
